@@ -1,25 +1,35 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PACKAGES := benchmarks cli engine export proto server training
+PACKAGES := benchmarks cli engine export proto server survey training
 
 # A strict editable install links each file, so it is redone whenever one comes or goes.
 FILES := $(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
 
-.PHONY: demo test lint proto
+.PHONY: demo test lint peers proto
 
 demo: $(VENV)/.plain-$(FILES)
 	$(BIN)/callosity demo $(if $(PHOTOS),"$(PHOTOS)")
 
 test: lint
 	$(BIN)/pytest
+	PYTHON=$(abspath $(BIN))/python tests/install.sh
 
 lint: $(VENV)/.dev-$(FILES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Triton needs NumPy 1, so it has an environment of its own, with our ONNX Runtime and OpenCV.
+peers: $(BIN)/pip
+	$(INSTALL) '.[peers]'
+	$(PYTHON) -m venv build/triton
+	build/triton/bin/pip install --quiet nvidia-pytriton==0.7.0 'numpy<2' pillow pydantic
+	build/triton/bin/pip install --quiet --no-deps . \
+		$$($(BIN)/pip freeze | grep -E '^(onnxruntime|opencv|simplejpeg)')
+	$(BIN)/callosity bench $(if $(PHOTOS),"$(PHOTOS)") --peers build/triton/bin/python --seconds 12
 
 # Generated code makes its generator's version the oldest that it runs with, so use an old one.
 proto:

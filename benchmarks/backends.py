@@ -135,4 +135,4 @@ def _speed(
             | {"load": f"batch {batch}"}
             | asdict(closed_loop(call, photos, seconds, batch=batch))
         )
-    yield label | {"load": "stream"} | asdict(streamed(target, photos, seconds))
+    yield label | {"load": "stream"} | asdict(streamed(target.identify_many, photos, seconds))

@@ -1,7 +1,8 @@
 """Offers load for a fixed time, and sums up what came of it."""
 
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import cycle, islice, takewhile
@@ -10,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from callosity.benchmarks.drawing import draw_photo, random_whale
-from callosity.engine.errors import PhotoError
-from callosity.engine.identifying import Identifying
+from callosity.engine.errors import BusyError, PhotoError
 from callosity.engine.reading import Upload, load
 
+MAX_IN_FLIGHT = 256
 MAX_PHOTOS = 200  # they are held in memory, so that no disk is timed
 
 
@@ -66,11 +67,37 @@ def closed_loop(
     return Timing.of(latencies, time.perf_counter() - start, batch)
 
 
-def streamed(target: Identifying, photos: Sequence[Upload], seconds: float) -> Timing:
+def fixed_rate(
+    call: Callable[[Upload], object], photos: Sequence[Upload], seconds: float, per_s: float
+) -> tuple[Timing, int]:
+    """Calls at even intervals, whether or not the last is answered; and how many were refused.
+
+    Latency counts from when a call was due, so a generator that falls behind hides nothing.
+    """
+
+    def timed(photo: Upload, due: float) -> float | None:
+        try:
+            call(photo)
+        except BusyError:
+            return None
+        return time.perf_counter() - due
+
+    start, calls = time.perf_counter(), []
+    with ThreadPoolExecutor(MAX_IN_FLIGHT) as pool:
+        for number, photo in enumerate(islice(cycle(photos), math.ceil(seconds * per_s))):
+            due = start + number / per_s
+            time.sleep(max(0, due - time.perf_counter()))
+            calls.append(pool.submit(timed, photo, due))
+    latencies = [latency for each in calls if (latency := each.result()) is not None]
+    elapsed = max(time.perf_counter() - start, len(calls) / per_s)
+    return Timing.of(latencies, elapsed) if latencies else Timing(0), len(calls) - len(latencies)
+
+
+def streamed(
+    many: Callable[[Iterable[Upload]], Iterable[object]], photos: Sequence[Upload], seconds: float
+) -> Timing:
     """One stream that is never short of photos."""
     start = time.perf_counter()
-    source: Iterator[Upload] = takewhile(
-        lambda _: time.perf_counter() < start + seconds, cycle(photos)
-    )
-    count = sum(1 for _ in map(PhotoError.raised, target.identify_many(source)))
+    source = takewhile(lambda _: time.perf_counter() < start + seconds, cycle(photos))
+    count = sum(1 for _ in map(PhotoError.raised, many(source)))
     return Timing(count / (time.perf_counter() - start), photos=count)

@@ -29,7 +29,7 @@ run)
     trap 'rm -rf "$site"' EXIT
     "$python" -m pip install --quiet --no-index --no-deps --no-compile --target "$site" "$kit"/wheels/*.whl
     mkdir "$site/callosity"
-    ln -s "$root"/{benchmarks,cli,engine,proto,server} "$site/callosity"
+    ln -s "$root"/{benchmarks,cli,engine,proto,server,survey} "$site/callosity"
     export PYTHONPATH=$site
     "$python" -m callosity.cli doctor >&2
     "$python" -m callosity.cli bench "$kit/frames" --backends --passports "$kit/passports" --seconds 3 --json "$@"

@@ -1,33 +1,14 @@
 """The plain approach, to measure against: OpenCV's full-size decoding and eager FP32 PyTorch."""
 
-from collections.abc import Sequence
-
-import cv2
-import numpy as np
 import torch
 
+from callosity.benchmarks.opencv import OpenCvImaging
 from callosity.engine.backends.backend import Backend, Limits
 from callosity.engine.backends.graph import fp32_graph, output_shapes
 from callosity.engine.backends.torch_graph import TorchGraph
-from callosity.engine.errors import PhotoError
 from callosity.engine.geometry import Size
-from callosity.engine.photo import HostImaging, HostPhoto
-from callosity.engine.reading import PhotoFile, Pixels
+from callosity.engine.reading import Pixels
 from callosity.engine.stage import Network, Outputs
-
-
-class FullPhoto(HostPhoto):
-    def __init__(self, file: PhotoFile) -> None:
-        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-        self.file, self.stored, self._first = file, file.stored, 1
-        self._copies = {
-            1: np.asarray(cv2.imdecode(np.frombuffer(file.data, np.uint8), flags), np.uint8)
-        }
-
-
-class FullImaging(HostImaging):
-    def decode(self, files: Sequence[PhotoFile]) -> list[HostPhoto | PhotoError]:
-        return [FullPhoto(file) for file in files]
 
 
 def plain_backend(device: str, lanes: int) -> Backend:
@@ -45,5 +26,9 @@ def plain_backend(device: str, lanes: int) -> Backend:
         return run
 
     return Backend(
-        "plain", device, Limits(lanes, photos=4, pixels=200_000_000, crops=64), FullImaging(), load
+        "plain",
+        device,
+        Limits(lanes, photos=4, pixels=200_000_000, crops=64),
+        OpenCvImaging(),
+        load,
     )

@@ -1,6 +1,7 @@
 """`callosity bench`."""
 
 from collections.abc import Iterator
+from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +20,18 @@ def bench(
         Argument(metavar="[PATH]...", help="Photos; drawn ones if none is given."),
     ] = None,
     seconds: Annotated[float, Option(min=0.01, help="For each row.")] = 5,
-    callers: Annotated[int, Option(min=1, help="How many call the server at once.")] = 8,
+    callers: Annotated[
+        list[int] | None,
+        Option(min=1, help="How many call the server at once. Repeatable.  [default: 8]"),
+    ] = None,
+    rate: Annotated[
+        list[float] | None,
+        Option(min=0.01, max=100_000, help="Also offer so many photos a second. Repeatable."),
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Plot latency against throughput.")
+    ] = None,
+    segment: options.Segment = False,
     backends: Annotated[
         bool,
         Option(
@@ -36,6 +48,13 @@ def bench(
     search: Annotated[
         bool, Option("--search", help="Time ranking against 100,000 photos.")
     ] = False,
+    features: Annotated[
+        bool, Option("--features", help="Time formats, start-up, enrolling, video and surveys.")
+    ] = False,
+    surveyed: Annotated[int, Option(min=10, help="With --features: photos in the survey.")] = 5000,
+    peers: Annotated[
+        Path | None, Option(metavar="PYTHON", help="Run beside Triton; `make peers` sets it up.")
+    ] = None,
     models: options.Models = None,
     server: options.Server = None,
     backend: options.Backend = "auto",
@@ -47,11 +66,17 @@ def bench(
     from callosity.benchmarks.load import workload
     from callosity.benchmarks.process import server_process
     from callosity.cli.identify import find_photos
-    from callosity.engine import Engine
     from callosity.server import Client
 
-    if backends + overload + search + bool(server) > 1:
-        raise BadParameter("give only one of --backends, --overload, --search and --server")
+    chain = options.chain_of(models, segment=segment)
+    modes = backends + overload + search + features + bool(peers)
+    if modes + bool(server) > 1 or (modes and (plot or rate or chain == "segment")):
+        raise BadParameter(
+            "give only one of --backends, --overload, --search, --features, --peers and --server; "
+            "only the last goes with --rate, --plot or the segment chain"
+        )
+    if plot:
+        options.require("Plotting", "plot", "matplotlib")
     photos = workload(find_photos(paths) if paths else [])
     note(f"timing {len(photos)} {'photos' if paths else 'drawn photos'}")
     arguments = [
@@ -61,18 +86,25 @@ def bench(
         device,
         *(["--models", str(models)] if models else []),
     ]
-    failures = []
+    callers = callers or ([2, 4, 8, 16] if plot else [8])
+    plan = speed.Plan(photos, seconds, chain, callers, rate or ())
 
     def rows() -> Iterator["Row"]:
         if backends:
             options.require("Comparing backends", "gpu", "torch", "torchvision", "onnx")
             from callosity.benchmarks.backends import compare_backends
 
-            for row in compare_backends(
-                models, device, photos, find_photos([passports]) if passports else [], seconds
-            ):
-                failures.append(row.get("passed") is False)
-                yield row
+            aligned = find_photos([passports]) if passports else []
+            yield from compare_backends(models, device, photos, aligned, seconds)
+        elif peers:
+            options.require("Comparing with peers", "peers", "timm", "onnx", "tritonclient")
+            from callosity.benchmarks.peers import compare_peers
+
+            yield from compare_peers(peers, models, photos, seconds, max(plan.callers))
+        elif features:
+            from callosity.benchmarks.features import time_features
+
+            yield from time_features(photos, seconds, surveyed)
         elif search:
             from callosity.benchmarks.search import catalog_search
 
@@ -83,15 +115,23 @@ def bench(
             with server_process(arguments) as running:
                 yield run(running, photos, seconds)
         elif server:
-            with options.open_target(models, None, backend, device, server) as client:
-                yield from speed.over_grpc(client, photos, seconds, callers)
+            options.open_target(models, None, backend, device, server, chain).close()
+            with options.connect(server) as client:
+                yield from speed.over_grpc(client, plan)
         else:
             yield from speed.in_process(
-                Engine(models, backend=backend, device=device), photos, seconds
+                options.open_engine(models, None, backend, device, chain), plan
             )
             with server_process(arguments) as running, Client(running.grpc) as client:
-                yield from speed.over_grpc(client, photos, seconds, callers, running)
-                yield from speed.over_http(running, photos, seconds, callers)
+                yield from speed.over_grpc(client, plan, running)
+                if chain == "identify":
+                    yield from speed.over_http(running, plan)
 
-    print_rows(rows(), as_json=as_json)
-    raise Exit(int(any(failures)))
+    shown, kept = tee(rows())
+    print_rows(shown, as_json=as_json)
+    results = list(kept)
+    if plot:
+        from callosity.benchmarks.plots import plot_latency
+
+        plot_latency(plot, results)
+    raise Exit(int(any(row.get("passed") is False for row in results)))

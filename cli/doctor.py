@@ -11,9 +11,9 @@ from callosity.cli.output import print_json, print_table
 def doctor(models: options.Models = None, as_json: options.Json = False) -> None:
     """Say what is installed, what will be used and why, and how to get what is missing."""
     from callosity.engine import diagnosis
-    from callosity.engine.bundle import Bundle
+    from callosity.engine.bundle import open_bundle
 
-    bundle = Bundle(models)
+    bundle = open_bundle(models)
     facts = diagnosis.installed() | {"bundle": f"{bundle.manifest.name}, model {bundle.model_id}"}
     trials = list(diagnosis.trials(bundle))
     chosen = next((trial for trial in trials if trial.problem is None), None)

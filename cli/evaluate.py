@@ -1,8 +1,9 @@
 """`callosity evaluate`."""
 
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 from typer import Argument, BadParameter, Exit, Option
 
@@ -20,6 +21,10 @@ def evaluate(
     models: options.Models = None,
     catalog: options.CatalogFile = None,
     passports: options.Passports = False,
+    segment: options.Segment = False,
+    masks: options.Masks = None,
+    threshold: options.Threshold = None,
+    min_area: options.MinArea = None,
     split: options.Splits = None,
     group_by: Annotated[
         str | None,
@@ -33,7 +38,8 @@ def evaluate(
         ),
     ] = None,
     plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Plot the match-rank curve and the calibration.")
+        Path | None,
+        Option(metavar="FILE", help="Plot match ranks and calibration, or rates by threshold."),
     ] = None,
     submission: Annotated[
         Path | None,
@@ -46,7 +52,7 @@ def evaluate(
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Measure top-1, top-5, log loss and key-point error on labelled photos."""
+    """Measure either chain on labelled photos."""
     from callosity.engine import Catalog, PhotoError
     from callosity.engine.enrolment import labelled_photos
     from callosity.engine.labels import read_labels
@@ -54,6 +60,26 @@ def evaluate(
 
     if plot:
         options.require("Plotting", "plot", "matplotlib")
+    if options.chain_of(models, segment=segment) == "segment":
+        if labels[1:] or any((catalog, passports, split_by, submission, server)):
+            raise BadParameter(
+                "the segment chain takes one LABELS, and no --catalog, --passports, --split-by, "
+                "--submission or --server"
+            )
+        from callosity.engine.masks import read_masked
+        from callosity.training.overlap import Sweep
+
+        engine = options.open_engine(models, None, backend, device, "segment")
+        photos = read_masked(labels[0], split or (), masks)
+        sweep = Sweep(engine.segmenter, threshold, min_area)
+        unread = [e for e in tracked(sweep.run(photos), len(photos), "Evaluating") if e]
+        if plot:
+            from callosity.training.plots import plot_thresholds
+
+            plot_thresholds(plot, sweep.by_threshold(), sweep.threshold)
+        _report(sweep.by_group(group_by), unread, as_json=as_json)
+    if masks or threshold is not None or min_area is not None:
+        raise BadParameter("--masks, --threshold and --min-area are for the segment chain")
     if split_by and (catalog or server):
         raise BadParameter(
             "it builds its own catalog, so it takes no --catalog or --server",
@@ -86,24 +112,23 @@ def evaluate(
                     errors.append(result) if isinstance(result, PhotoError) else outcomes.append(
                         result
                     )
+    if outcomes and plot:
+        from callosity.training.plots import plot_evaluation
+
+        plot_evaluation(plot, outcomes)
+    _report(evaluation.by_group(outcomes, group_by) if outcomes else {}, errors, as_json=as_json)
+
+
+def _report(
+    figures: Mapping[str, Mapping[str, float]], errors: Sequence[object], *, as_json: bool
+) -> NoReturn:
     for error in errors:
         note(f"left out: {error}")
-    if outcomes:
-        figures = evaluation.by_group(outcomes, group_by)
-        if plot:
-            from callosity.training.plots import plot_evaluation
-
-            plot_evaluation(plot, outcomes)
-        if as_json:
-            print_rows(
-                ({"group": group, **values} for group, values in figures.items()), as_json=True
-            )
-        else:
-            print_rows(
-                (
-                    {"": name, **{g: v.get(name) for g, v in figures.items()}}
-                    for name in figures["all"]
-                ),
-                as_json=False,
-            )
+    if as_json:
+        print_rows(({"group": group, **values} for group, values in figures.items()), as_json=True)
+    elif figures:
+        rows = (
+            {"": name, **{g: v.get(name) for g, v in figures.items()}} for name in figures["all"]
+        )
+        print_rows(rows, as_json=False)
     raise Exit(int(bool(errors)))

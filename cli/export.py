@@ -26,6 +26,7 @@ def export(
     catalog: Annotated[
         Path | None, Option(metavar="FILE", help="Check on a catalog's stored crops.")
     ] = None,
+    photos: options.Photos = None,
     split: options.Splits = None,
     enrol: Annotated[
         list[str] | None,
@@ -62,7 +63,9 @@ def export(
     known = read_labels([passports], (), set(enrol) - {"all"}) if enrol and passports else []
     parity = bundle.export_bundle(
         checkpoints,
-        Material.read(anatomy, frames or (), passports, empty, split or (), catalog),
+        Material.read_photos(photos, split or ())
+        if photos
+        else Material.read(anatomy, frames or (), passports, empty, split or (), catalog),
         out,
         name=name or out.absolute().name,
         precision=precision.value,

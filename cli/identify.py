@@ -5,16 +5,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import BadParameter, Exit, Option
 
 from callosity.cli import options
 from callosity.cli.output import note, print_answer, print_json, print_ranking, tracked
 
 
 def identify(
-    paths: Annotated[
-        list[Path], Argument(metavar="PATH...", help="Photos, or folders of them.", readable=False)
-    ],
+    paths: options.Paths,
     models: options.Models = None,
     catalog: options.CatalogFile = None,
     top: Annotated[int, Option(min=1, metavar="K", help="Matches to list for each animal.")] = 5,
@@ -29,6 +27,9 @@ def identify(
     together: Annotated[
         bool, Option("--together", help="The photos show one animal: give one ranking.")
     ] = False,
+    pictures: Annotated[
+        Path | None, Option(metavar="DIR", help="Save each photo with its boxes and key points.")
+    ] = None,
     server: options.Server = None,
     backend: options.Backend = "auto",
     device: options.Device = "auto",
@@ -36,8 +37,14 @@ def identify(
 ) -> None:
     """Tell which animals are in photos."""
     from callosity.engine import PhotoError, Request
+    from callosity.engine.files import save
+    from callosity.engine.folders import mirrored
+    from callosity.engine.pictures import annotated
 
-    photos = find_photos(paths)
+    if pictures and together:
+        raise BadParameter("it cannot be used with --together", param_hint="--pictures")
+    photos = find_photos(paths, pictures)
+    places = mirrored(photos, paths, pictures, ".jpg") if pictures else {}
     area, points = options.numbers(box, 4, "--box"), options.numbers(keypoints, 4, "--keypoints")
     if (area or points) and (len(photos) > 1 or passports):
         raise BadParameter("--box and --keypoints are for one whole photo")
@@ -47,8 +54,6 @@ def identify(
     ]
     failed = False
     with options.open_target(models, catalog, backend, device, server) as target:
-        info = target.info()
-        note(f"{info.name} on {info.backend} ({info.device})")
         if together:
             try:
                 ranking = target.identify_together(requests, top=top)
@@ -57,17 +62,21 @@ def identify(
                 raise Exit(1) from error
             print_json(asdict(ranking)) if as_json else print_ranking(ranking)
             return
-        for answer in tracked(target.identify_many(requests), len(requests), "Identifying"):
+        answers = tracked(target.identify_many(requests), len(requests), "Identifying")
+        for answer, photo in zip(answers, photos, strict=True):
+            if places and not isinstance(answer, PhotoError):
+                save(places[photo], annotated(photo, answer))
             print_answer(answer, as_json=as_json)
             failed |= isinstance(answer, PhotoError)
     raise Exit(int(failed))
 
 
-def find_photos(paths: Sequence[Path]) -> list[Path]:
+def find_photos(paths: Sequence[Path], *outputs: Path | None) -> list[Path]:
     from callosity.engine.errors import UsageError
     from callosity.engine.folders import list_photos
 
-    listing = list_photos(paths)
+    own = {folder.resolve() for folder in outputs if folder}
+    listing = list_photos(paths, lambda folder: folder.resolve() in own)
     if listing.skipped:
         note(f"skipped {listing.skipped} files: hidden, not photos, or RAW twins of JPEGs")
     if not listing.photos:

@@ -7,7 +7,19 @@ from typing import cast
 
 import typer
 
-from callosity.cli import bench, catalog, demo, doctor, evaluate, export, identify, serve, train
+from callosity.cli import (
+    bench,
+    catalog,
+    demo,
+    doctor,
+    evaluate,
+    export,
+    identify,
+    segment,
+    serve,
+    survey,
+    train,
+)
 
 app = typer.Typer(
     help="Tells which whale is in a photo.",
@@ -18,8 +30,11 @@ app = typer.Typer(
 )
 for command in (
     identify.identify,
+    segment.segment,
+    survey.survey,
     serve.serve,
     train.train,
+    segment.draft,
     export.export,
     evaluate.evaluate,
     bench.bench,

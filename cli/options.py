@@ -5,14 +5,34 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
+
+from callosity.cli.output import note
 
 if TYPE_CHECKING:
     from callosity.engine import Engine
+    from callosity.engine.answers import BundleInfo
     from callosity.server import Client
 
 TRAINING_MODULES = ("torch", "torchvision", "timm", "onnx", "onnxscript", "cachetools")
 
+Paths = Annotated[
+    list[Path], Argument(metavar="PATH...", help="Photos, or folders of them.", readable=False)
+]
+Threshold = Annotated[
+    float | None,
+    Option(min=0, max=1, metavar="T", help="The heat that a pixel needs.  [default: the bundle's]"),
+]
+MinArea = Annotated[
+    float | None,
+    Option(min=0, metavar="PX", help="Leave out smaller regions.  [default: the bundle's]"),
+]
+Segment = Annotated[
+    bool, Option("--segment", help="Use the segment chain; a segment bundle implies it.")
+]
+AllRegions = Annotated[
+    bool, Option("--all", help="Give every connected area, not only each class's largest.")
+]
 Models = Annotated[
     Path | None, Option(metavar="DIR", help="A bundle, in place of the shipped one.")
 ]
@@ -39,23 +59,61 @@ Frames = Annotated[
     list[Path] | None, Option(metavar="LABELS", help="Whole photos with key points. Repeatable.")
 ]
 Empty = Annotated[Path | None, Option(metavar="LABELS", help="Photos of no animal.")]
+Photos = Annotated[
+    Path | None,
+    Option(metavar="LABELS", help="For a segmenter: a COCO file, a sheet or a folder of photos."),
+]
+Masks = Annotated[
+    Path | None, Option(metavar="DIR", help="Mask images, named like the photos: light on black.")
+]
+Drafts = Annotated[
+    Path | None, Option(metavar="DIR", help="What `callosity draft` wrote, for the other photos.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON lines.")]
 
 
 def open_target(
-    models: Path | None, catalog: Path | None, backend: str, device: str, server: str | None
+    models: Path | None,
+    catalog: Path | None,
+    backend: str,
+    device: str,
+    server: str | None,
+    chain: str = "identify",
 ) -> "Engine | Client":
-    """A local engine, or a client whose server has answered."""
-    if server is None:
-        from callosity.engine import Engine
+    """A local engine, or a client whose server has answered. It says which on stderr."""
 
-        return Engine(models, catalog, backend=backend, device=device)
+    if server is None:
+        return open_engine(models, catalog, backend, device, chain)
     if models or catalog or (backend, device) != ("auto", "auto"):
         raise BadParameter(
             "a server has its own --models, --catalog, --backend and --device",
             param_hint="--server",
         )
-    return connect(server)
+    client = connect(server)
+    _announce(client.info(chain))
+    return client
+
+
+def open_engine(
+    models: Path | None, catalog: Path | None, backend: str, device: str, chain: str
+) -> "Engine":
+    from callosity.engine import Engine
+    from callosity.engine.bundle import Bundle, SegmentBundle
+
+    bundle = SegmentBundle(models) if chain == "segment" else Bundle(models)
+    engine = Engine(bundle.folder, catalog, backend=backend, device=device)
+    _announce(engine.info())
+    return engine
+
+
+def chain_of(models: Path | None, *, segment: bool) -> str:
+    from callosity.engine.bundle import open_bundle
+
+    return "segment" if segment else open_bundle(models).manifest.chain
+
+
+def _announce(info: "BundleInfo") -> None:
+    note(f"{info.name} on {info.backend} ({info.device})")
 
 
 def connect(address: str) -> "Client":

@@ -6,13 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from callosity.engine.answers import Answer, Ranking
+    from callosity.engine.answers import Answer, Ranking, Segmentation
 
 _T = TypeVar("_T")
 
 
 def note(message: object) -> None:
     print(_safe(message), file=sys.stderr, flush=True)
+
+
+def print_line(text: str, *, alarm: bool = False) -> None:
+    """On a terminal, an alarm rings the bell and shows in reverse."""
+    shown = _safe(text)
+    print(f"\a\x1b[1;7m{shown}\x1b[0m" if alarm and sys.stdout.isatty() else shown, flush=True)
 
 
 def print_json(value: object) -> None:
@@ -39,7 +45,7 @@ def print_table(lines: Sequence[Sequence[str]], indent: str = "") -> None:
         print((indent + "  ".join(map(str.ljust, line, widths))).rstrip(), flush=True)
 
 
-def print_answer(answer: "Answer", *, as_json: bool) -> None:
+def print_answer(answer: "Answer | Segmentation", *, as_json: bool) -> None:
     from callosity.engine import answers
     from callosity.engine.errors import PhotoError
 
@@ -47,9 +53,13 @@ def print_answer(answer: "Answer", *, as_json: bool) -> None:
         print_json(answers.as_json(answer))
     elif isinstance(answer, PhotoError):
         print(_safe(f"error: {answer}"), flush=True)
+    elif isinstance(answer, answers.Segmentation):
+        print(_safe(f"{answer.photo}: {counted(len(answer.regions), 'region')}"), flush=True)
+        for region in answer.regions:
+            place = ",".join(map(str, region.box))
+            print(_safe(f"  {region.label} at {place}, score {region.score:.2f}, {region.area} px"))
     else:
-        count = len(answer.animals)
-        print(_safe(f"{answer.photo}: {count or 'no'} animal{'s' * (count > 1)}"), flush=True)
+        print(_safe(f"{answer.photo}: {counted(len(answer.animals), 'animal')}"), flush=True)
         for animal in answer.animals:
             remarks = [
                 f"quality {animal.quality}",
@@ -60,6 +70,10 @@ def print_answer(answer: "Answer", *, as_json: bool) -> None:
                 f"score {animal.score:.2f}, {', '.join(remarks)}"
             )
             print_ranking(animal)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count or 'no'} {noun}{'s' * (count > 1)}"
 
 
 def print_ranking(ranking: "Ranking") -> None:

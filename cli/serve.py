@@ -29,7 +29,7 @@ def serve(
     ] = "127.0.0.1",
     models: Annotated[
         list[Path] | None,
-        Option(metavar="DIR", help="A bundle; the first is the default. Repeatable."),
+        Option(metavar="DIR", help="A bundle; the first of each chain is its default. Repeatable."),
     ] = None,
     catalog: Annotated[
         Path | None, Option(metavar="FILE", help="A catalog for the default bundle.")
@@ -72,6 +72,7 @@ def serve(
 ) -> None:
     """Serve over gRPC until SIGTERM. When ready, it prints its addresses as one JSON line."""
     from callosity.engine import Engine
+    from callosity.engine.bundle import SHIPPED_SEGMENTER, open_bundle
     from callosity.server import server
     from callosity.server.access import Access, read_tokens
     from callosity.server.settings import Settings
@@ -96,9 +97,11 @@ def serve(
     Access(settings)  # refuses unsafe settings now, as loading the networks can take minutes
     logging.root.handlers[0].setFormatter(JsonLines())
     log.setLevel(logging.INFO)
-    folders: list[Path | None] = [*models] if models else [None]
+    folders: list[Path | None] = [*models] if models else [None, SHIPPED_SEGMENTER]
+    chains = [open_bundle(folder).manifest.chain for folder in folders]
+    default = chains.index("identify") if "identify" in chains else 0
     engines = [
-        Engine(folder, None if i else catalog, backend=backend, device=device)
+        Engine(folder, catalog if i == default else None, backend=backend, device=device)
         for i, folder in enumerate(folders)
     ]
 

@@ -26,6 +26,7 @@ class Network(StrEnum):
     LOCATOR = "locator"
     KEYPOINTS = "keypoints"
     IDENTIFIER = "identifier"
+    SEGMENTER = "segmenter"
 
 
 def train(
@@ -45,6 +46,13 @@ def train(
     catalog: Annotated[
         Path | None, Option(metavar="FILE", help="Learn from a catalog's stored crops.")
     ] = None,
+    photos: options.Photos = None,
+    masks: options.Masks = None,
+    drafts: options.Drafts = None,
+    individuals: Annotated[
+        str | None,
+        Option(metavar="A,B|K", help="Segment these individuals, or the K most photographed."),
+    ] = None,
     split: options.Splits = None,
     start_from: Annotated[
         str | None, Option("--from", metavar="DIR", help="Fine-tune a run, a bundle, or 'shipped'.")
@@ -53,18 +61,20 @@ def train(
         str | None,
         Option(metavar="FRONT,BACK", help="The key points' names.  [default: bonnet,blowhead]"),
     ] = None,
-    backbone: Annotated[
-        str | None, Option(help="A timm model.  [default: resnet18.a1_in1k]")
-    ] = None,
+    backbone: Annotated[str | None, Option(help="A timm model.  [default: by network]")] = None,
     pretrained: Annotated[
         bool | None, Option(help="Start from the backbone's published weights.  [default: yes]")
     ] = None,
     size: Annotated[
         str | None, Option(metavar="WxH", help="The network's input, in multiples of 16.")
     ] = None,
+    window: Annotated[
+        str | None, Option(metavar="L,T,R,B", help="What it shows of a head, in d from the middle.")
+    ] = None,
     steps: int | None = None,
     batch: int | None = None,
     learning_rate: float | None = None,
+    drop_path: Annotated[float | None, Option(help="The backbone's stochastic depth.")] = None,
     validation: Annotated[
         float | None, Option(help="The share of the photos to set aside.")
     ] = None,
@@ -74,38 +84,66 @@ def train(
     splice: Annotated[
         float | None, Option(help="The share of the identifier's examples joined from two heads.")
     ] = None,
+    augment: Annotated[
+        float | None, Option(help="How hard the identifier's examples are made.  [default: 1]")
+    ] = None,
+    architecture: Annotated[
+        str | None,
+        Option(help="A segmenter's: light, detailed or fcn8s.  [default: by --individuals]"),
+    ] = None,
+    crop: Annotated[int | None, Option(metavar="PX", help="A segmenter's training crop.")] = None,
+    turn: Annotated[
+        float | None, Option(metavar="DEGREES", help="How far it turns; 180 suits aerial photos.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(help="Fix a segmenter's, in place of picking it on validation.")
+    ] = None,
     seed: int | None = None,
     device: options.Device = "auto",
     workers: Annotated[
         int | None, Option(min=0, help="Processes that make examples; by default none on a CPU.")
     ] = None,
 ) -> None:
-    """Train the locator, the key-point network and the identifier."""
+    """Train the networks of the identify chain, or a segmenter."""
     options.require("Training", "train", *options.TRAINING_MODULES)
     from callosity.engine.labels import read_labels
     from callosity.training import run
     from callosity.training.material import Material
+    from callosity.training.segmenter import with_classes
     from callosity.training.start import Start
 
     changes: dict[str, Any] = {
         "backbone": backbone,
         "pretrained": pretrained,
         "size": options.numbers(size, 2, "--size"),
+        "window": options.numbers(window, 4, "--window"),
         "steps": steps,
         "batch": batch,
         "learning_rate": learning_rate,
+        "drop_path": drop_path,
         "validation": validation,
         "mirror": mirror,
         "splice": splice,
+        "augment": augment,
+        "architecture": architecture,
+        "crop_px": crop,
+        "turn_degrees": turn,
+        "threshold": threshold,
         "seed": seed,
     }
     roles: list[Role] = [network.value for network in networks or ()]
-    if size and not (crops or len(roles) == 1):
-        raise BadParameter("name the one network that it is for", param_hint="--size")
+    if photos:
+        if passports or frames or catalog or empty or crops or set(roles) - {"segmenter"}:
+            raise BadParameter("it is for a segmenter, with no other labels", param_hint="--photos")
+        roles = ["segmenter"]
+    elif masks or drafts or individuals:
+        raise BadParameter("--masks, --drafts and --individuals need --photos")
+    if (size or window) and not (crops or len(roles) == 1):
+        raise BadParameter("name the one network that --size or --window is for")
 
     def planned(role: "Role") -> "tuple[Recipe, Start | None]":
         start = Start.open(start_from, role) if start_from else None
-        return run.plan(role, changes, start), start
+        return run.plan(role, changes, start, recogniser=bool(individuals)), start
 
     if crops:
         if passports or frames or catalog or empty:
@@ -120,10 +158,15 @@ def train(
             "identifier", {"anatomy": anatomy.model_dump() | {"keypoints": keypoints.split(",")}}
         ).anatomy
     changes["anatomy"] = anatomy
-    material = Material.read(anatomy, frames or (), passports or crops, empty, split or (), catalog)
+    splits = split or ()
+    if photos:
+        material, unmasked = Material.read_masks(photos, splits, masks, drafts)
+        note(f"{len(material.masked)} photos to learn from; {unmasked} have no mask")
+    else:
+        material = Material.read(anatomy, frames or (), passports or crops, empty, splits, catalog)
     for recipe, start in [planned(role) for role in roles or material.teaches() or ["identifier"]]:
         state = run.train(
-            recipe,
+            with_classes(recipe, material, individuals) if recipe.role == "segmenter" else recipe,
             material,
             out,
             start=start,

@@ -1,11 +1,19 @@
 """Photos in, answers out."""
 
-from callosity.engine.answers import Animal, Identification, Match, Quality, Ranking
+from callosity.engine.answers import (
+    Animal,
+    Identification,
+    Match,
+    Quality,
+    Ranking,
+    Region,
+    Segmentation,
+)
 from callosity.engine.catalog import Catalog
 from callosity.engine.engine import Engine
 from callosity.engine.errors import CallosityError, Cause, PhotoError
 from callosity.engine.reading import Upload
-from callosity.engine.request import Request
+from callosity.engine.request import Request, SegmentRequest
 
 __all__ = [
     "Animal",
@@ -18,6 +26,9 @@ __all__ = [
     "PhotoError",
     "Quality",
     "Ranking",
+    "Region",
     "Request",
+    "SegmentRequest",
+    "Segmentation",
     "Upload",
 ]

@@ -59,6 +59,7 @@ def _coco(content: dict[str, Any], keypoints: list[str]) -> Iterator[dict[str, A
         c["id"]: [column_name(name) for name in c.get("keypoints", ())]
         for c in content.get("categories", ())
     }
+    categories = {c["id"]: c.get("name", "") for c in content.get("categories", ())}
     marks = defaultdict(list)
     for mark in content["annotations"]:
         marks[mark["image_id"]].append(mark)
@@ -68,6 +69,9 @@ def _coco(content: dict[str, Any], keypoints: list[str]) -> Iterator[dict[str, A
                 "image": photo["file_name"],
                 "individual": mark.get("individual") or mark.get("name") or "",
             }
+            if mark:
+                cells["category"] = categories.get(mark.get("category_id"), "")
+                cells["segmentation"] = json.dumps(mark.get("segmentation") or [])
             cells |= zip(BOX_COLUMNS, mark.get("bbox", ()), strict=False)
             names, values = point_names.get(mark.get("category_id"), []), mark.get("keypoints", ())
             if len(values) == 6 and not set(names) & set(keypoints):

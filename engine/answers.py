@@ -1,6 +1,6 @@
 """What the engine and the client give back. Coordinates are pixels of the photo as shown."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any, TypeAlias
 
@@ -79,6 +79,9 @@ class BundleInfo:
     backend: str
     device: str
     keypoints: tuple[str, ...]
+    chain: str = "identify"
+    classes: tuple[str, ...] = ()
+    """The labels of a segment bundle's regions."""
 
 
 @dataclass(frozen=True)
@@ -99,11 +102,36 @@ class Identification:
     """Best first."""
 
 
+@dataclass(frozen=True)
+class Region:
+    """A connected area of one class's heat map."""
+
+    label: str
+    score: float
+    """Its mean heat, from 0 to 1."""
+    box: Box
+    area: int
+    """In pixels."""
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    photo: str
+    width: int
+    height: int
+    regions: tuple[Region, ...]
+    """Best first."""
+    mask: bytes | None = field(default=None, repr=False)
+    """If asked for: a PNG of the photo's size, 255 in the regions and 0 elsewhere."""
+    overlay: bytes | None = field(default=None, repr=False)
+    """If asked for: a JPEG of the reduced photo, with its heat and its regions."""
+
+
 Answer: TypeAlias = Identification | PhotoError
 
 
-def as_json(answer: Answer) -> dict[str, Any]:
-    """One line of `callosity identify --json`."""
+def as_json(answer: Answer | Segmentation) -> dict[str, Any]:
+    """One line of `--json`, which holds no pictures."""
     if isinstance(answer, PhotoError):
         return {"photo": answer.photo, "error": {"code": answer.code, "message": answer.message}}
-    return asdict(answer)
+    return {key: value for key, value in asdict(answer).items() if key not in {"mask", "overlay"}}

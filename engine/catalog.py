@@ -172,11 +172,18 @@ class Catalog:
                     [number],
                 ).fetchone()
             if row is not None:
-                individual, name, vector, photos, digest, head, jpeg, window = row
-                crop = jpeg and Crop(
-                    digest, tuple(json.loads(head)), jpeg, Window(*json.loads(window))
-                )
-                yield number, Entry(individual, name, unpacked(vector), crop, photos)
+                individual, name, vector, photos, *crop = row
+                yield number, Entry(individual, name, unpacked(vector), _crop(*crop), photos)
+
+    def crops(self, individual: str, most: int) -> list[Crop]:
+        """An individual's newest stored crops. A bundle's own catalog has none."""
+        with self.reading() as db:
+            rows = db.execute(
+                "SELECT sha256, head, crop, crop_window FROM live "
+                "WHERE individual = ? AND crop IS NOT NULL ORDER BY source DESC LIMIT ?",
+                [individual, most],
+            )
+            return [crop for row in rows if (crop := _crop(*row))]
 
     def replace_vectors(self, vectors: Iterable[tuple[int, Vector | None]], model: str) -> None:
         """Move entries, by id, to another model as one change. None drops the entry."""
@@ -234,3 +241,9 @@ class Catalog:
         if not has_individual(db, name := individual_name(text)):
             raise CatalogError(f"{self.path} has no individual called {name}")
         return name
+
+
+def _crop(digest: str, head: str, jpeg: bytes | None, window: str) -> Crop | None:
+    return (
+        Crop(digest, tuple(json.loads(head)), jpeg, Window(*json.loads(window))) if jpeg else None
+    )

@@ -5,7 +5,7 @@ import simplejpeg
 from callosity.engine.bundle import sha256
 from callosity.engine.entries import Crop
 from callosity.engine.geometry import Pose, Size, Window, similarity, span
-from callosity.engine.stage import Imaging, Photo
+from callosity.engine.stage import Imaging, Photo, on_host
 
 SURROUNDINGS = Window(-1.25, -0.625, 1.0, 0.625)  # room for a model that looks at more
 MAX_SPAN_PX = 256
@@ -21,7 +21,7 @@ def cut_crop(imaging: Imaging, photo: Photo, pose: Pose, passport: Window | None
         window, step = passport, -(-max(photo.file.size) // MAX_PASSPORT_PX)
         size = Size(*(max(1, side // step) for side in photo.file.size))
         view = similarity(step, 0, (step - 1) / 2, (step - 1) / 2)
-    pixels = imaging.download(imaging.warp([(photo, view)], size))[0]
+    pixels = on_host(imaging, photo, view, size)
     x, y = pose.mean(axis=0).tolist()
     jpeg = simplejpeg.encode_jpeg(pixels, quality=97, colorsubsampling="444")
     return Crop(sha256(photo.file.data), (x, y, span(pose)), jpeg, window)

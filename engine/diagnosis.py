@@ -7,7 +7,7 @@ from importlib import metadata
 
 from callosity.engine.backends.backend import usable_cores
 from callosity.engine.backends.choice import OPTIONS, gpu_names
-from callosity.engine.bundle import Bundle
+from callosity.engine.bundle import AnyBundle
 from callosity.engine.errors import BackendError
 
 _PACKAGES = (
@@ -46,7 +46,7 @@ def installed() -> dict[str, str]:
     return facts
 
 
-def trials(bundle: Bundle) -> Iterator[Trial]:
+def trials(bundle: AnyBundle) -> Iterator[Trial]:
     """Load the bundle on every backend, in the order that `auto` prefers them."""
     for option in OPTIONS:
         problem = option.obstacle()

@@ -10,10 +10,11 @@ from callosity.engine.entries import Entry, valid_name
 from callosity.engine.errors import CatalogError, Cause, PhotoError
 from callosity.engine.gallery import bundled_catalog
 from callosity.engine.labels import Label, refuse
+from callosity.engine.observation import Observation
 from callosity.engine.ranking import Vector
 from callosity.engine.reading import Upload
 from callosity.engine.request import Request
-from callosity.engine.runner import Observation, Runner
+from callosity.engine.runner import IdentifyRunner
 
 
 def labelled_photos(labels: Sequence[Label], *, passports: bool) -> list[tuple[str, Request]]:
@@ -80,7 +81,7 @@ def record(catalog: Catalog, model: str, results: Iterable[Entry | PhotoError]) 
 
 
 def reembed(
-    catalog: Catalog, runner: Runner, *, drop_missing: bool = False
+    catalog: Catalog, runner: IdentifyRunner, *, drop_missing: bool = False
 ) -> tuple[int, list[str]]:
     """Move a catalog to the runner's model. Returns how many entries moved, and those dropped.
 

@@ -24,6 +24,11 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def save(path: Path, data: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+
+
 def printable(name: str) -> str:
     """A file name as valid text, whatever bytes the file system allowed in it."""
     return os.fsencode(name).decode(errors="backslashreplace")

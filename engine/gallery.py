@@ -4,13 +4,13 @@ import json
 import sqlite3
 import threading
 
-from callosity.engine.bundle import CATALOG_FILE, Bundle
+from callosity.engine.bundle import CATALOG_FILE, AnyBundle
 from callosity.engine.catalog import Catalog
 from callosity.engine.catalog_tables import unpacked
 from callosity.engine.ranking import Gallery, Vector
 
 
-def bundled_catalog(bundle: Bundle) -> Catalog:
+def bundled_catalog(bundle: AnyBundle) -> Catalog:
     """The read-only catalog that a bundle carries: a mean for each individual, and no pictures."""
     bundle.read(CATALOG_FILE)
     return Catalog(bundle.folder / CATALOG_FILE, read_only=True)
@@ -20,7 +20,7 @@ class LiveGallery:
     """Sees each change at once, from any process, and rereads only the individuals it touched."""
 
     def __init__(self, catalog: Catalog, model: str) -> None:
-        self._catalog, self._model = catalog, model
+        self.catalog, self._model = catalog, model
         self._lock = threading.Lock()
         self._seen: tuple[int, str] | None = None
         self._sums: dict[str, Vector] = {}
@@ -28,12 +28,12 @@ class LiveGallery:
 
     def current(self) -> Gallery:
         """Raises `CatalogError` if the catalog is gone, or holds another model's vectors."""
-        if self._catalog.read_only and self._seen:
+        if self.catalog.read_only and self._seen:
             return self._gallery
-        with self._lock, self._catalog.reading() as db:
+        with self._lock, self.catalog.reading() as db:
             latest = db.execute("SELECT id, time FROM changes ORDER BY id DESC").fetchone()
             if latest != self._seen:
-                self._catalog.require_model(db, self._model)
+                self.catalog.require_model(db, self._model)
                 self._catch_up(db)
                 self._gallery, self._seen = Gallery.of(self._sums), latest
             return self._gallery

@@ -103,24 +103,25 @@ def miss(found: Pose, labelled: Pose) -> float:
     return float(np.linalg.norm(found - labelled, axis=1).max()) / span(labelled)
 
 
-def inside(points: Points, size: Size, margin_px: float = 0) -> NDArray[np.bool_]:
-    """Which of the points (..., 2) lie on an image of `size`, grown by a margin."""
+def inside(points: Points, size: Size, margin_px: float = 0) -> list[bool]:
+    """Which of a few points lie on an image of `size`, grown by a margin."""
     reach = 0.5 + margin_px
-    within = (points >= -reach) & (points <= np.array(size) - 1 + reach)
-    return np.asarray(within.all(axis=-1))
+    right, bottom = size.width - 1 + reach, size.height - 1 + reach
+    return [-reach <= x <= right and -reach <= y <= bottom for x, y in points.tolist()]
 
 
 def bounding_box(points: Points, size: Size) -> Box:
     """The pixels of an image of `size` that the points' bounding rectangle covers."""
-    last = np.array(size) - 1
-    x, y = np.clip(points.min(axis=0).round(), 0, last).astype(int).tolist()
-    right, bottom = np.clip(points.max(axis=0).round(), 0, last).astype(int).tolist()
+    (x, right), (y, bottom) = (
+        [min(max(round(end(values)), 0), side - 1) for end in (min, max)]
+        for values, side in zip(points.T.tolist(), size, strict=True)
+    )
     return Box(x, y, right - x + 1, bottom - y + 1)
 
 
-def crop_corners(size: Size) -> Points:
-    """The outer corners of an image, in its own pixels."""
-    return Window(-0.5, -0.5, size.width - 0.5, size.height - 0.5).corners()
+def crop_window(size: Size) -> Window:
+    """The outer edges of an image, in its own pixels."""
+    return Window(-0.5, -0.5, size.width - 0.5, size.height - 0.5)
 
 
 def stored_from_shown(orientation: int, stored: Size) -> Matrix:
@@ -147,7 +148,8 @@ def reduction_for(view: Matrix, image: Size, at_hand: int = 1) -> int:
     detail, and little aliasing. A copy that is `at_hand` serves down to 0.55, as a finer one
     would take a second decode, and the networks look closer than their passports had detail.
     """
-    step = min(math.hypot(view[0, 0], view[1, 0]), math.hypot(view[0, 1], view[1, 1]))
+    (a, b, _), (c, d, _), _ = view.tolist()
+    step = min(math.hypot(a, c), math.hypot(b, d))
     wanted = 1 << min(round(math.log2(max(step, 1))), min(image).bit_length() - 1)
     return max(wanted, at_hand) if step >= 0.55 * at_hand else wanted
 

@@ -4,19 +4,20 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from callosity.engine import search
 from callosity.engine.geometry import (
     UNIT_POSE,
     Matrix,
+    Points,
     Pose,
     Window,
     head_frame,
     inside,
-    invert,
     similarity,
     span,
     transform,
@@ -72,7 +73,7 @@ class HeadFinder:
         return [
             head
             for head in heads
-            if head.score >= self.thresholds.head and inside(head.pose, head.photo.file.size).any()
+            if head.score >= self.thresholds.head and any(inside(head.pose, head.photo.file.size))
         ]
 
     def in_box(self, photo: Photo, box: Sequence[float], found: Sequence[Head]) -> Head:
@@ -113,23 +114,29 @@ def locate(locator: Stage, scales: Sequence[tuple[Photo, float]], threshold: flo
     ]
     out = locator(views)
     peaks = (out["prominence"] >= 0) & (out["logit"] >= math.log(threshold / (1 - threshold)))
+    indices, _, rows, columns = np.unravel_index(np.flatnonzero(peaks), peaks.shape)
+    matrices = np.array([view for _, view in views])[indices]
+    poses = _cell_poses(out["pose"][indices, :, rows, columns], rows, columns)
+    poses = poses @ matrices[:, :2, :2].swapaxes(1, 2) + matrices[:, None, :2, 2]
+    lasts = np.array([photo.file.size for photo, _ in views])[indices, None] - 0.5
+    on_photo = ((poses >= -0.5) & (poses <= lasts)).all(axis=2).any(axis=1)
+    logits = out["logit"][indices, 0, rows, columns].tolist()
     found: dict[Photo, list[Head]] = defaultdict(list)
-    for index, _, row, column in np.argwhere(peaks).tolist():
-        photo, view = views[index]
-        pose = transform(view, _cell_pose(out["pose"][index, :, row, column], row, column))
-        if inside(pose, photo.file.size).any():
-            found[photo].append(Head(photo, pose, _sigmoid(out["logit"][index, 0, row, column])))
-    ranked = (distinct(heads, MAX_CANDIDATES) for heads in found.values())
-    return [head for heads in ranked for head in heads if head.score >= FAINT * heads[0].score]
+    for index, pose, logit in compress(zip(indices.tolist(), poses, logits, strict=True), on_photo):
+        found[views[index][0]].append(Head(views[index][0], pose, _sigmoid(logit)))
+    candidates = []
+    for heads in found.values():
+        least = FAINT * max(head.score for head in heads)
+        candidates += distinct([head for head in heads if head.score >= least], MAX_CANDIDATES)
+    return candidates
 
 
 def refine(keypoints: Stage, window: Window, heads: Sequence[Head]) -> list[Head]:
     """The key-point network's own pose and score for each head, from a crop aligned with it."""
     if not heads:
         return []
-    views: list[tuple[Photo, Matrix]] = [
-        (h.photo, window.view(h.pose, keypoints.size)) for h in heads
-    ]
+    to_head = window.from_crop(keypoints.size)
+    views: list[tuple[Photo, Matrix]] = [(h.photo, head_frame(h.pose) @ to_head) for h in heads]
     out = keypoints(views)
     shortest_px = keypoints.size.width / 8  # points this close together say nothing of a head
     return [
@@ -142,32 +149,40 @@ def refine(keypoints: Stage, window: Window, heads: Sequence[Head]) -> list[Head
 
 def distinct(heads: Sequence[Head], most: int | None = None) -> list[Head]:
     """One photo's heads, best first, with each animal once."""
-    kept: list[Head] = []
+    if len(heads) < 2:
+        return list(heads)
+    kept: dict[Head, tuple[complex, complex]] = {}
     for head in sorted(heads, key=lambda head: -head.score):
-        if len(kept) != most and not any(_same(head.pose, other.pose) for other in kept):
-            kept.append(head)
-    return kept
+        front, back = (complex(*point) for point in head.pose.tolist())
+        place = (front + back) / 2, front - back
+        if not any(_same(place, other) for other in kept.values()):
+            kept[head] = place
+            if len(kept) == most:
+                break
+    return list(kept)
 
 
-def _same(one: Pose, other: Pose) -> bool:
-    """Whether the smaller head is centred on the larger, as a part of it would be too."""
-    smaller, larger = sorted((one, other), key=span)
-    along, across = transform(invert(head_frame(larger)), smaller.mean(axis=0))
-    return math.hypot(along / 1.5, across) < SAME_HEAD
+def _same(one: tuple[complex, complex], other: tuple[complex, complex]) -> bool:
+    """Whether the smaller head is centred on the larger, as a part of it would be too.
+
+    Each is its centre, and the step from its back key point to its front one.
+    """
+    offset = (one[0] - other[0]) / (max(one[1], other[1], key=abs) or 1)
+    return math.hypot(offset.real / 1.5, offset.imag) < SAME_HEAD
 
 
-def _cell_pose(values: NDArray[np.float32], row: int, column: int) -> Pose:
-    """Decode one locator cell: centre offset in cells, log d, and the heading's angle.
+def _cell_poses(values: NDArray[np.float32], rows: ArrayLike, columns: ArrayLike) -> Points:
+    """Decode locator cells: centre offset in cells, log d, and the heading's angle.
 
     The angle comes doubled as well. That gives the body's axis even where the locator cannot tell
     front from back, and the key-point network settles which is which.
     """
-    dx, dy, log_span, cos, sin, cos_doubled, sin_doubled = values.tolist()
-    angle = math.atan2(sin_doubled, cos_doubled) / 2
-    if cos * math.cos(angle) + sin * math.sin(angle) < 0:
-        angle += math.pi
-    x, y = (column + dx) * LOCATOR_STRIDE, (row + dy) * LOCATOR_STRIDE
-    return transform(similarity(LOCATOR_STRIDE * math.exp(log_span), angle, x, y), UNIT_POSE)
+    dx, dy, log_span, cos, sin, cos_doubled, sin_doubled = values.astype(np.float64).T
+    axis = np.exp(0.5j * np.arctan2(sin_doubled, cos_doubled))
+    half = np.copysign(np.exp(log_span) / 2, cos * axis.real + sin * axis.imag) * axis
+    centre = dx + columns + 1j * (dy + rows)
+    points = LOCATOR_STRIDE * np.stack([centre + half, centre - half], axis=1)
+    return np.stack([points.real, points.imag], axis=2)
 
 
 def _sigmoid(logit: float) -> float:

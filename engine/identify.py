@@ -103,7 +103,7 @@ class IdentifyChain:
         if span(pose) < limits.min_span_px:
             return Quality.SMALL
         # Where a head runs off the photo, its key point is found near the edge.
-        if not inside(pose, photo, -0.1 * span(pose)).all():
+        if not all(inside(pose, photo, -0.1 * span(pose))):
             return Quality.CUT_OFF
         if sharpness < limits.min_sharpness:
             return Quality.BLURRED

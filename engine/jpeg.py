@@ -1,6 +1,7 @@
 """Decodes JPEG at a reduced size, refusing any file whose pixels the decoder had to make up."""
 
 import re
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -15,6 +16,7 @@ MAX_REDUCTION = 8
 
 _SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 _END_OF_IMAGE, _START_OF_SCAN = 0xD9, 0xDA
+_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PROGRESSIVE_FRAMES = {0xC2, 0xCA}
 _METADATA = {*range(0xE0, 0xEE), 0xEF, 0xFE}  # 0xEE stays: it names the colour transform
 _MAX_SEGMENTS = 10_000
@@ -23,14 +25,7 @@ _MAX_SCANS = 200  # cameras write 1 and editors about 10; each one is a pass ove
 
 def decode(name: str, data: bytes, stored: Size, reduction: int) -> NDArray[np.uint8]:
     """Pixels (height, width, channels), `reduction` times smaller than `stored`, rounded up."""
-    width, height = (-(-side // reduction) for side in stored)
-
-    def attempt(stream: bytes, *, strict: bool = True) -> NDArray[np.uint8]:
-        pixels = simplejpeg.decode_jpeg(
-            stream, min_width=width, min_height=height, min_factor=reduction, strict=strict
-        )
-        return cast("NDArray[np.uint8]", pixels)
-
+    attempt = partial(_attempt, stored=stored, reduction=reduction)
     try:
         return attempt(data)
     except ValueError:
@@ -47,6 +42,36 @@ def decode(name: str, data: bytes, stored: Size, reduction: int) -> NDArray[np.u
         if "premature end" in str(error).lower():
             raise PhotoError.cut_short(name) from error
         raise PhotoError.of(name, Cause.CORRUPT, f"is a damaged JPEG ({error})") from error
+
+
+def decode_top(
+    name: str, data: bytes, stored: Size, reduction: int, rows: int
+) -> NDArray[np.uint8]:
+    """Only the first stored rows, of a file that `decode` has accepted."""
+    attempt = partial(_attempt, stored=Size(stored.width, rows), reduction=reduction, strict=False)
+    try:
+        return attempt(_with_height(data, rows))
+    except ValueError:
+        return attempt(_with_height(tidied(name, data), rows))
+
+
+def _with_height(data: bytes, rows: int) -> bytes:
+    """The header then says that there are no more rows, so the decoder stops there."""
+    position = 2
+    while (found := _SEGMENT.search(data, position)) and data[found.start() + 1] not in _FRAMES:
+        position = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
+    place, view = found.end() + 3 if found else 0, memoryview(data)
+    return b"".join([view[:place], rows.to_bytes(2), view[place + 2 :]])
+
+
+def _attempt(
+    data: bytes, stored: Size, reduction: int, *, strict: bool = True
+) -> NDArray[np.uint8]:
+    width, height = (-(-side // reduction) for side in stored)
+    pixels = simplejpeg.decode_jpeg(
+        data, min_width=width, min_height=height, min_factor=reduction, strict=strict
+    )
+    return cast("NDArray[np.uint8]", pixels)
 
 
 def is_flawless(data: bytes) -> bool:

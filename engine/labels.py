@@ -15,6 +15,8 @@ from callosity.engine.geometry import Pose, span
 from callosity.engine.numerals import decimal_marks, read_number
 from callosity.engine.sheets import Row, column_name, read_sheet
 
+UNUSABLE = "unusable"
+"""A row with this in its `decision` column is left out."""
 _NAME_COLUMNS = ("individual", "whaleid", "whale_id")
 
 
@@ -32,7 +34,11 @@ class Label:
 
     @property
     def is_empty(self) -> bool:
-        return not self.individual and self.pose is None and self.box is None
+        outlined = self.cells.get("segmentation", "[]") != "[]"
+        pointed = any(cell for column, cell in self.cells.items() if column.endswith("_x"))
+        return (
+            not (self.individual or outlined or pointed) and self.pose is None and self.box is None
+        )
 
 
 def read_labels(
@@ -97,6 +103,8 @@ def _from_files(
         marks = marks or {"."}  # these store numbers, not their spelling
     labels, problems = [], []
     for row in _in_splits(paths[0], rows, splits):
+        if column_name(row.cells.get("decision", "")) == UNUSABLE:
+            continue
         try:
             labels.append(_label(paths[0].parent, row, point_columns, marks))
         except ValueError as error:

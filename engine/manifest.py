@@ -2,13 +2,21 @@
 
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from callosity.engine.geometry import Size, Window
 
 FORMAT_VERSION = 1
 
-Role: TypeAlias = Literal["locator", "keypoints", "identifier"]
+Role: TypeAlias = Literal["locator", "keypoints", "identifier", "segmenter"]
 Probability: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -32,7 +40,7 @@ class NetworkSpec(Record):
     precision: Literal["int8", "fp16"]
     size: Size
     window: Window
-    """What the input shows of a head. The locator, which sees whole photos, ignores it."""
+    """What the input shows of a head. Networks that see whole photos ignore it."""
     tolerances: dict[str, float]
     """For each output, the root-mean-square error that the golden check allows."""
     recipe: dict[str, JsonValue]
@@ -62,24 +70,57 @@ class Calibration(Record):
     """The size of the catalog that it was fitted with."""
 
 
-class Manifest(Record):
+class SegmentThresholds(Record):
+    heat: Probability = 0.8
+    min_area_share: float = Field(default=0.0002, ge=0, lt=1)
+    """Of the photo."""
+
+    def min_area(self, photo: Size) -> float:
+        return self.min_area_share * photo.width * photo.height
+
+
+class BaseManifest(Record):
     format_version: Literal[1] = 1
     name: str = Field(pattern=r"^[\w.-]+$")
-    chain: Literal["identify"] = "identify"
-    anatomy: Anatomy
+    chain: str
     networks: dict[Role, NetworkSpec]
-    thresholds: Thresholds = Thresholds()
-    calibration: Calibration = Calibration()
     checksums: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], str]
     """The SHA-256 of each file."""
     origin: str
     licence: str
+
+
+class SegmentManifest(BaseManifest):
+    chain: Literal["segment"] = "segment"
+    classes: tuple[str, ...] = Field(min_length=1)
+    """What each heat map shows: a kind of thing, or one individual."""
+    individuals: bool = False
+    """Whether the classes are individuals."""
+    thresholds: SegmentThresholds = SegmentThresholds()
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if set(self.networks) != {"segmenter"} or len(set(self.networks["segmenter"].size)) > 1:
+            raise ValueError("a segment bundle has one network, a segmenter with a square input")
+        return self
+
+
+class Manifest(BaseManifest):
+    chain: Literal["identify"] = "identify"
+    anatomy: Anatomy
+    thresholds: Thresholds = Thresholds()
+    calibration: Calibration = Calibration()
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if set(self.networks) not in ({"identifier"}, {"locator", "keypoints", "identifier"}):
             raise ValueError("a bundle has an identifier, alone or with both other networks")
         return self
+
+
+MANIFEST: TypeAdapter[Manifest | SegmentManifest] = TypeAdapter(
+    Annotated[Manifest | SegmentManifest, Field(discriminator="chain")]
+)
 
 
 def faults(error: ValidationError) -> str:

@@ -7,8 +7,18 @@ import cv2
 import numpy as np
 
 from callosity.engine.errors import PhotoError
-from callosity.engine.geometry import Matrix, Size, reduced_from_full, reduction_for
+from callosity.engine.geometry import (
+    Matrix,
+    Size,
+    crop_window,
+    reduced_from_full,
+    reduction_for,
+    transform,
+)
 from callosity.engine.reading import PhotoFile, Pixels
+
+_EDGE_ROWS = 32  # a decoder smooths colours across rows, so the last ones of a part differ
+_SPARE_ROWS = 160  # the next view of a head lies a little off the first
 
 
 class Raster:
@@ -61,13 +71,21 @@ class HostPhoto(Raster):
         out: Pixels | None = None,
         border: int = cv2.BORDER_REPLICATE,
     ) -> Pixels:
-        return super().warp(self.file.to_stored @ view, size, out, border)
+        stored_view = self.file.to_stored @ view
+        if (reduction := reduction_for(stored_view, self.stored, self._first)) < self._first:
+            lowest = np.abs(transform(stored_view, crop_window(size).corners())[:, 1]).max()
+            self._decode_finer(reduction, int(lowest))
+        return super().warp(stored_view, size, out, border)
 
-    def _reduced(self, reduction: int) -> Pixels:
-        """Each copy is always made the same way, so the order of the views changes nothing."""
-        if reduction < self._first and reduction not in self._copies:
-            self._copies[reduction] = self.file.decode(reduction)
-        return super()._reduced(reduction)
+    def _decode_finer(self, reduction: int, row: int) -> None:
+        """First only down to the head that needs it; then, if another lies lower, all the way.
+
+        The rows that a view reads are the same either way, so the order of views changes nothing.
+        """
+        held = len(self._copies.get(reduction, ())) * reduction
+        if held < min(row + _EDGE_ROWS, self.stored.height):
+            rows = None if held else (row + _SPARE_ROWS) // _EDGE_ROWS * _EDGE_ROWS
+            self._copies[reduction] = self.file.decode(reduction, rows)
 
 
 class HostImaging:
@@ -75,6 +93,9 @@ class HostImaging:
 
     def decode(self, files: Sequence[PhotoFile]) -> list[HostPhoto | PhotoError]:
         return [PhotoError.caught(HostPhoto, file) for file in files]
+
+    def is_sound(self, photo: HostPhoto) -> bool:
+        return True
 
     def warp(self, views: Sequence[tuple[HostPhoto, Matrix]], size: Size) -> Pixels:
         crops = np.empty((len(views), size.height, size.width, 3), np.uint8)

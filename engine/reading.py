@@ -6,6 +6,7 @@ import re
 import stat
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -26,7 +27,7 @@ MAX_SIDE_PX = 32_000  # OpenCV's warps address pixels with 16 bits
 # second one cost most of the first, and at this size a typical head needs no second one.
 FIRST_DECODE_PX = 1100
 
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
+FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
 _SIGNATURES = (b"\xff\xd8", b"\x89PNG", *raw.TIFF_SIGNATURES)
 _HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftypmif1"}
 
@@ -91,6 +92,8 @@ class PhotoFile:
     format: str
     is_plain_jpeg: bool = False
     """Its colours are YCbCr or grey, which every JPEG decoder converts alike."""
+    wanted_reduction: int | None = None
+    """Set by a chain that knows in advance how closely it will look."""
 
     @classmethod
     def open(cls, source: Source) -> "PhotoFile":
@@ -107,7 +110,7 @@ class PhotoFile:
 
     @classmethod
     def _from_header(cls, name: str, data: bytes) -> "PhotoFile":
-        formats: tuple[str, ...] = _FORMATS
+        formats: tuple[str, ...] = FORMATS
         if data[4:12] in _HEIF_BRANDS:
             raw.optional_reader("pi_heif", name, "HEIC").register_heif_opener()
             formats = ("HEIF",)
@@ -136,7 +139,7 @@ class PhotoFile:
     def pixel_count(self) -> int:
         return self.stored.width * self.stored.height
 
-    @property
+    @cached_property
     def to_stored(self) -> Matrix:
         return stored_from_shown(self.orientation, self.stored)
 
@@ -145,14 +148,19 @@ class PhotoFile:
         """The most that `decode` can shrink this file by. Tiny ones would shrink ambiguously."""
         return jpeg.MAX_REDUCTION if self.format == "JPEG" and min(self.stored) >= 64 else 1
 
-    @property
+    @cached_property
     def first_reduction(self) -> int:
         """What to decode it at, before knowing how large its heads are."""
         affordable = max(1, max(self.stored) // FIRST_DECODE_PX)
-        return min(self.max_reduction, 1 << (affordable.bit_length() - 1))
+        return min(self.max_reduction, self.wanted_reduction or 1 << (affordable.bit_length() - 1))
 
-    def decode(self, reduction: int = 1) -> Pixels:
-        """The pixels as stored, not yet oriented. Raises `PhotoError`."""
+    def decode(self, reduction: int = 1, rows: int | None = None) -> Pixels:
+        """The pixels as stored, not yet oriented. Raises `PhotoError`.
+
+        With `rows`, it may stop after so many stored rows, and checks nothing.
+        """
+        if self.format == "JPEG" and rows is not None and rows < self.stored.height:
+            return jpeg.decode_top(self.name, self.data, self.stored, reduction, rows)
         if self.format == "JPEG":
             return jpeg.decode(self.name, self.data, self.stored, reduction)
         if self.format == "RAW":

@@ -1,7 +1,8 @@
 """One photo, and what the caller already knows about it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,10 +14,45 @@ DEFAULT_TOP = 5
 
 
 @dataclass(frozen=True)
-class Request:
+class PhotoRequest(ABC):
+    photo: Source
+    keep_pictures: bool = field(default=False, kw_only=True)
+    """Where something is found, make the pictures that a reviewer needs. Local engines only."""
+
+    @property
+    def name(self) -> str:
+        return name_of(self.photo)
+
+    @abstractmethod
+    def check_form(self) -> None:
+        """Raises `PhotoError` unless the request could make sense for some photo."""
+
+    def refusal(self, reason: str) -> PhotoError:
+        return PhotoError(self.name, Cause.BAD_REQUEST, f"{self.name}: {reason}")
+
+
+@dataclass(frozen=True)
+class SegmentRequest(PhotoRequest):
+    threshold: float | None = None
+    """The heat, from 0 to 1, that a pixel needs. By default the bundle's."""
+    min_area: float | None = None
+    """In the photo's pixels. By default the bundle's share of the photo."""
+    all_regions: bool = False
+    """Every connected area, and not only the largest of each class."""
+    mask: bool = False
+    overlay: bool = False
+
+    def check_form(self) -> None:
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise self.refusal(f"the threshold is {self.threshold}, and must be from 0 to 1")
+        if self.min_area is not None and not self.min_area >= 0:
+            raise self.refusal(f"the minimum area is {self.min_area}, and must be 0 or more")
+
+
+@dataclass(frozen=True)
+class Request(PhotoRequest):
     """With `passport`, `keypoints` or `box`, the answer holds exactly one animal."""
 
-    photo: Source
     top: int = DEFAULT_TOP
     """How many matches to list for each animal."""
     passport: bool | Window = False
@@ -29,15 +65,10 @@ class Request:
     """Cut each animal's crop for a catalog to store."""
 
     @property
-    def name(self) -> str:
-        return name_of(self.photo)
-
-    @property
     def pose(self) -> Pose | None:
         return None if self.keypoints is None else np.array(self.keypoints, np.float64)
 
     def check_form(self) -> None:
-        """Raises `PhotoError` unless the request could make sense for some photo."""
         if self.top < 1:
             raise self.refusal(f"top is {self.top}, and must be 1 or more")
         if self.passport and (self.keypoints is not None or self.box is not None):
@@ -51,17 +82,14 @@ class Request:
         """Raises `PhotoError` unless its key points and box lie on a photo of this size."""
         photo, longest = f"the {size.width} x {size.height} px photo", 2 * max(size)
         if (pose := self.pose) is not None and not (
-            1 <= span(pose) <= longest and inside(pose, size).any()
+            1 <= span(pose) <= longest and any(inside(pose, size))
         ):
             raise self.refusal(f"the key points must be apart, and on {photo}")
         if self.box is not None:
             x, y, width, height = self.box
             sized = all(2 <= side <= longest for side in (width, height))
-            if not (sized and inside(np.array([x + width / 2, y + height / 2]), size)):
+            if not (sized and all(inside(np.array([[x + width / 2, y + height / 2]]), size))):
                 raise self.refusal(f"the box must have a size, and lie on {photo}")
-
-    def refusal(self, reason: str) -> PhotoError:
-        return PhotoError(self.name, Cause.BAD_REQUEST, f"{self.name}: {reason}")
 
 
 def as_request(
@@ -74,6 +102,10 @@ def as_request(
 def as_requests(
     photos: Iterable[Source | Request], top: int, *, passport: bool
 ) -> Iterator[Request]:
+    require_list(photos)
+    return (as_request(photo, top, passport=passport) for photo in photos)
+
+
+def require_list(photos: object) -> None:
     if isinstance(photos, str | bytes | Upload):
         raise TypeError("give a list of photos, not one photo")
-    return (as_request(photo, top, passport=passport) for photo in photos)

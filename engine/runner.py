@@ -2,54 +2,41 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import islice
-from typing import TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from callosity.engine.backends.backend import Backend
-from callosity.engine.bundle import Bundle
-from callosity.engine.crops import cut_crop
-from callosity.engine.entries import Crop
+from callosity.engine.bundle import AnyBundle
 from callosity.engine.errors import Cause, PhotoError
-from callosity.engine.geometry import Size
-from callosity.engine.identify import IdentifyChain, Sighting
+from callosity.engine.observation import Observation, Observer
 from callosity.engine.reading import PhotoFile
-from callosity.engine.request import Request
-from callosity.engine.stage import Stage
+from callosity.engine.request import PhotoRequest, Request, SegmentRequest
+from callosity.engine.segment import SegmentChain, Segmented
+from callosity.engine.stage import Photo, Stage
 from callosity.engine.timing import Stopwatch
 
 log = logging.getLogger(__name__)
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
+_Request = TypeVar("_Request", bound=PhotoRequest)
+_Result = TypeVar("_Result")
 
 
-@dataclass(frozen=True)
-class Observation:
-    """What a photo shows, not yet compared with a catalog."""
+class Chain(Protocol):
+    def prepare(self, request: Any, file: PhotoFile) -> PhotoFile:
+        """The file as it should be decoded. Raises `PhotoError` if the request does not fit it."""
 
-    request: Request
-    size: Size
-    sightings: Sequence[Sighting]
-    crops: Sequence[Crop]
-    """One for each sighting, if the request asked for them."""
-
-    def only_sighting(self) -> Sighting:
-        """Raises `PhotoError` unless there is exactly one animal: it never guesses."""
-        if len(self.sightings) != 1:
-            cause = Cause.SEVERAL_ANIMALS if self.sightings else Cause.NO_ANIMAL
-            shows = f"shows {len(self.sightings)} animals" if self.sightings else "shows no animal"
-            raise PhotoError.of(
-                self.request.name,
-                cause,
-                f"{shows}: give a box or key points for the one that is meant",
-            )
-        return self.sightings[0]
+    def __call__(self, requests: Mapping[Photo, Any]) -> Mapping[Photo, Any]: ...
 
 
-class Runner:
-    def __init__(self, bundle: Bundle, backend: Backend) -> None:
+_CHAINS: dict[str, Callable[[Any, Any], Chain]] = {"identify": Observer, "segment": SegmentChain}
+
+
+class Runner(Generic[_Request, _Result]):
+    def __init__(self, bundle: AnyBundle, backend: Backend) -> None:
         self.bundle, self.backend = bundle, backend
         self.stopwatch = Stopwatch()
         stages = {
@@ -57,18 +44,18 @@ class Runner:
                 backend.imaging,
                 backend.checked_network(bundle, role),
                 spec.size,
-                backend.limits.crops,
+                backend.limits.crops_of(spec.size),
                 role,
                 self.stopwatch,
             )
             for role, spec in bundle.manifest.networks.items()
         }
-        self._chain = IdentifyChain(bundle, stages)
+        self._chain = _CHAINS[bundle.manifest.chain](bundle, stages)
 
-    def observe(self, requests: Sequence[Request]) -> list[Observation | PhotoError]:
+    def observe(self, requests: Sequence[_Request]) -> list[_Result | PhotoError]:
         """One batch, on the calling thread."""
-        results: dict[int, Observation | PhotoError] = {}
-        group: dict[int, tuple[Request, PhotoFile]] = {}
+        results: dict[int, _Result | PhotoError] = {}
+        group: dict[int, tuple[_Request, PhotoFile]] = {}
         pixels = 0
         for index, request in enumerate(requests):
             file = PhotoError.caught(self._open, request)
@@ -104,17 +91,13 @@ class Runner:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _open(self, request: Request) -> PhotoFile:
+    def _open(self, request: _Request) -> PhotoFile:
         request.check_form()
         with self.stopwatch.timing("read"):
             file = PhotoFile.open(request.photo)
-        request.check_fit(file.size)
-        self._chain.check(request)
-        return file
+        return self._chain.prepare(request, file)
 
-    def _isolating(
-        self, jobs: Sequence[tuple[Request, PhotoFile]]
-    ) -> list[Observation | PhotoError]:
+    def _isolating(self, jobs: Sequence[tuple[_Request, PhotoFile]]) -> list[_Result | PhotoError]:
         """Halve a batch that fails, say for lack of memory, down to single photos."""
         try:
             return self._run(jobs)
@@ -127,21 +110,22 @@ class Runner:
         # Outside the handler, where the failed batch's memory has been released.
         return self._isolating(jobs[: len(jobs) // 2]) + self._isolating(jobs[len(jobs) // 2 :])
 
-    def _run(self, jobs: Sequence[tuple[Request, PhotoFile]]) -> list[Observation | PhotoError]:
-        imaging = self.backend.imaging
+    def _run(self, jobs: Sequence[tuple[_Request, PhotoFile]]) -> list[_Result | PhotoError]:
         with self.stopwatch.timing("decode"):
-            photos = imaging.decode([file for _, file in jobs])
+            photos = self.backend.imaging.decode([file for _, file in jobs])
         requests = {
             p: request
             for p, (request, _) in zip(photos, jobs, strict=True)
             if not isinstance(p, PhotoError)
         }
-        results: dict[object, Observation] = {}
-        for photo, sightings in self._chain(requests).items():
-            request = requests[photo]
-            passport = self.bundle.manifest.anatomy.passport if request.passport else None
-            crops = [
-                cut_crop(imaging, photo, s.pose, passport) for s in sightings if request.keep_crops
-            ]
-            results[photo] = Observation(request, photo.file.size, sightings, crops)
+        results = dict(self._chain(requests))
+        with self.stopwatch.timing("decode"):
+            doubted = [photo for photo in requests if not self.backend.imaging.is_sound(photo)]
+        if doubted:  # the CPU's reader has the last word
+            again = [(requests[p], replace(p.file, is_plain_jpeg=False)) for p in doubted]
+            results |= zip(doubted, self._run(again), strict=True)
         return [photo if isinstance(photo, PhotoError) else results[photo] for photo in photos]
+
+
+IdentifyRunner: TypeAlias = Runner[Request, Observation]
+SegmentRunner: TypeAlias = Runner[SegmentRequest, Segmented]

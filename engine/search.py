@@ -1,6 +1,7 @@
 """Where in a photo the locator looks, and at which scales."""
 
 import math
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -29,6 +30,7 @@ def finer_steps(photo: Size, tile: Size) -> list[float]:
     return steps
 
 
+@lru_cache(maxsize=256)
 def tile_views(photo: Size, tile: Size, step: float) -> list[Matrix]:
     """Views that cover the photo at `step`, turned so that their long side follows the photo's."""
     turned = (photo.height > photo.width) != (tile.height > tile.width)

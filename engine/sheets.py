@@ -16,6 +16,7 @@ from callosity.engine.errors import LabelError
 
 MAX_SHEET_BYTES = 200_000_000
 _SEPARATORS = ",;\t|"
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
 _TITLE_ROWS = 30  # how far down the header may stand
 
 
@@ -32,7 +33,11 @@ def column_name(text: str) -> str:
 
 def as_text_cell(text: str) -> str:
     """Text for a CSV cell, which a spreadsheet will not run as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _from_text_cell(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def read_text(path: Path) -> str:
@@ -123,7 +128,7 @@ def _rows(
         raise LabelError(f"{path} has two columns called '{twice[0]}'")
     rows = []
     for number, raw in table:
-        cells = [cell.strip() for cell in raw]
+        cells = [_from_text_cell(cell.strip()) for cell in raw]
         if any(cells[len(header) :]):
             raise LabelError(
                 f"{path}, row {number}: more cells than the header has; "

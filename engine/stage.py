@@ -29,6 +29,9 @@ class Photo(Protocol):
 class Imaging(Protocol):
     def decode(self, files: Sequence[PhotoFile]) -> Sequence[Photo | PhotoError]: ...
 
+    def is_sound(self, photo: Any) -> bool:
+        """False if the decoder may have made up pixels. Asked last, as it may have to wait."""
+
     def warp(self, views: Sequence[tuple[Any, Matrix]], size: Size) -> Crops:
         """One crop for each (photo, view). A photo's edge pixels continue outwards."""
 
@@ -63,6 +66,12 @@ class Stage:
             with self.stopwatch.timing(self.name):
                 parts.append(self.network(crops))
         return joined(parts)
+
+
+def on_host(imaging: Imaging, photo: Photo, view: Matrix, size: Size) -> Pixels:
+    """One crop, in main memory."""
+    pixels: Pixels = imaging.download(imaging.warp([(photo, view)], size))[0]
+    return pixels
 
 
 def joined(parts: Sequence[Outputs]) -> Outputs:

@@ -19,18 +19,20 @@ from callosity.engine.bundle import (
     GOLDEN_FILE,
     INPUT,
     MANIFEST_FILE,
+    AnyBundle,
     Bundle,
     network_file,
+    open_bundle,
     sha256,
 )
 from callosity.engine.catalog import Catalog
 from callosity.engine.entries import Entry
 from callosity.engine.errors import PhotoError, UsageError
-from callosity.engine.manifest import Anatomy, Manifest, NetworkSpec, Role, faults
+from callosity.engine.manifest import MANIFEST, Anatomy, NetworkSpec, Role, faults
 from callosity.engine.ranking import Vector, unit
 from callosity.engine.reading import Pixels
 from callosity.engine.request import Request
-from callosity.engine.runner import Runner
+from callosity.engine.runner import IdentifyRunner
 from callosity.engine.stage import Outputs
 from callosity.export import onnx_file, parity
 from callosity.export.crops import real_crops
@@ -39,11 +41,14 @@ from callosity.training.calibration import sums_by_owner
 from callosity.training.checkpoint import Checkpoint, checkpoint_path
 from callosity.training.material import Material
 from callosity.training.networks import NETWORKS
+from callosity.training.recipe import SEGMENTER_FIELDS
 from callosity.training.task import infer
 
 Precision = Literal["int8", "fp16"]
 _DECOYS = 8
-_CALIBRATION_CROPS, _CHECK_CROPS = 96, 96
+_SAID_ELSEWHERE = {"role", "anatomy", "size", "window"}
+_CROPS, _TILES = (96, 96, 16, 24), (24, 12, 3, 6)
+"""How many inputs calibrate INT8, check it, check FP32, and are tried as golden ones."""
 
 
 @dataclass(frozen=True)
@@ -87,16 +92,22 @@ def export_bundle(
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} exists already")
     networks = {role: _borrowed(base, role) for role in base.manifest.networks} if base else {}
-    facts = base.manifest.model_dump() if base else {}
+    facts: dict[str, Any] = base.manifest.model_dump() if base else {"chain": "identify"}
+    if "segmenter" in checkpoints:
+        if len(checkpoints) > 1 or base or known:
+            raise UsageError("a segmenter is a bundle by itself: no other network, base or catalog")
+        recipe = checkpoints["segmenter"].recipe
+        facts = {
+            "chain": "segment",
+            "classes": recipe.classes,
+            "individuals": recipe.identities > 0,
+        }
+    else:
+        facts["anatomy"] = _anatomy(checkpoints, base)
     for role, checkpoint in checkpoints.items():
         networks[role] = _export_network(checkpoint, material, precision)
         facts |= {key: facts.get(key, {}) | values for key, values in checkpoint.fitted.items()}
-    facts |= {
-        "name": name,
-        "origin": origin,
-        "licence": licence,
-        "anatomy": _anatomy(checkpoints, base),
-    }
+    facts |= {"name": name, "origin": origin, "licence": licence}
     facts["networks"] = {role: network.spec for role, network in networks.items()}
 
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -110,10 +121,11 @@ def export_bundle(
             golden |= {f"{role}.{key}": value for key, value in {INPUT: crops, **outputs}.items()}
         np.savez_compressed(folder / GOLDEN_FILE, allow_pickle=False, **golden)
         runner = open_runner(_sealed(folder, facts), "onnxruntime", "cpu")
-        _write_catalog(runner, known)
+        if "identifier" in networks:
+            _write_catalog(runner, known)
         if "identifier" not in checkpoints and base:
             np.save(folder / DECOYS_FILE, base.decoys().astype(np.float16))
-        elif material.empty:
+        elif material.empty and "identifier" in networks:
             np.save(folder / DECOYS_FILE, _decoys(runner, material).astype(np.float16))
         bundle = _sealed(folder, facts)
         for option in OPTIONS:
@@ -129,28 +141,35 @@ def _export_network(checkpoint: Checkpoint, material: Material, precision: Preci
     recipe = checkpoint.recipe
     network = NETWORKS[recipe.role](recipe.model_copy(update={"pretrained": False}))
     network.load_state_dict({name: checkpoint.weights[name] for name in network.state_dict()})
+    calibrating, checking, few, candidates = _TILES if recipe.role == "segmenter" else _CROPS
     calibration, crops = np.split(
-        real_crops(recipe, material, _CALIBRATION_CROPS + _CHECK_CROPS), [_CALIBRATION_CROPS]
+        real_crops(recipe, material, calibrating + checking), [calibrating]
     )
-    expected = parity.in_batches(partial(infer, network), crops, 8)
+    expected = parity.in_batches(partial(infer, network), crops, few)
 
     model = onnx_file.traced(network, crops)
-    exact = {name: value[:16] for name, value in expected.items()}
-    parity.check(recipe.role, "fp32", CpuNetwork(model.SerializeToString()), crops[:16], exact)
+    exact = {name: value[:few] for name, value in expected.items()}
+    parity.check(recipe.role, "fp32", CpuNetwork(model.SerializeToString()), crops[:few], exact)
     if precision == "int8":
         model = onnx_file.in_int8(model, calibration)
     onnx = onnx_file.with_fp16_weights(model).SerializeToString()
     figures = parity.check(recipe.role, precision, CpuNetwork(onnx), crops, expected)
 
-    golden_crops, golden_outputs, tolerances = golden_sample(onnx, recipe.size, expected)
+    golden_crops, golden_outputs, tolerances = golden_sample(
+        onnx, recipe.size, expected, candidates
+    )
     spec = NetworkSpec(
         precision=precision,
         size=recipe.size,
         window=recipe.window,
         tolerances=tolerances,
-        recipe=recipe.model_dump(mode="json", exclude={"role", "anatomy", "size", "window"}),
+        recipe=recipe.model_dump(mode="json", exclude=_SAID_ELSEWHERE | _unused_by(recipe.role)),
     )
     return Exported(onnx, spec, (golden_crops, golden_outputs), figures)
+
+
+def _unused_by(role: Role) -> set[str]:
+    return set() if role == "segmenter" else SEGMENTER_FIELDS
 
 
 def _borrowed(base: Bundle, role: Role) -> Exported:
@@ -164,20 +183,20 @@ def _anatomy(checkpoints: dict[Role, Checkpoint], base: Bundle | None) -> Anatom
     return anatomies.pop()
 
 
-def _sealed(folder: Path, facts: dict[str, Any]) -> Bundle:
+def _sealed(folder: Path, facts: dict[str, Any]) -> AnyBundle:
     """Write the manifest for the files that are in the folder now."""
     files = sorted(path for path in folder.iterdir() if path.name != MANIFEST_FILE)
     try:
-        manifest = Manifest.model_validate(
+        manifest = MANIFEST.validate_python(
             facts | {"checksums": {path.name: sha256(path.read_bytes()) for path in files}}
         )
     except ValidationError as error:
         raise UsageError(f"this is no bundle: {faults(error)}") from error
     (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
-    return Bundle(folder)
+    return open_bundle(folder)
 
 
-def _write_catalog(runner: Runner, known: Sequence[tuple[str, Request]]) -> None:
+def _write_catalog(runner: IdentifyRunner, known: Sequence[tuple[str, Request]]) -> None:
     """One mean for each individual, made by the bundle itself, and nothing of any photo."""
     vectors = defaultdict(list)
     for (name, _), vector in zip(known, _embedded(runner, [r for _, r in known]), strict=True):
@@ -189,7 +208,7 @@ def _write_catalog(runner: Runner, known: Sequence[tuple[str, Request]]) -> None
     Catalog.create(runner.bundle.folder / CATALOG_FILE).add(means, runner.bundle.model_id)
 
 
-def _decoys(runner: Runner, material: Material) -> Vector:
+def _decoys(runner: IdentifyRunner, material: Material) -> Vector:
     """The identifier never saw plain water, and would take it for some animal. These mark it."""
     vectors = np.array(_embedded(runner, [Request(f.image, passport=True) for f in material.empty]))
     centres = vectors[:_DECOYS]
@@ -199,7 +218,7 @@ def _decoys(runner: Runner, material: Material) -> Vector:
     return centres
 
 
-def _embedded(runner: Runner, requests: Sequence[Request]) -> list[Vector]:
+def _embedded(runner: IdentifyRunner, requests: Sequence[Request]) -> list[Vector]:
     return [
         PhotoError.raised(seen).only_sighting().embedding
         for seen in runner.in_lanes(runner.observe, requests)

@@ -6,22 +6,25 @@ import numpy as np
 
 from callosity.engine import search
 from callosity.engine.errors import UsageError
-from callosity.engine.geometry import head_frame, similarity
+from callosity.engine.geometry import crop_window, head_frame, similarity
+from callosity.engine.heat import working_size
 from callosity.engine.reading import Pixels
 from callosity.training.augment import log_uniform, pick
 from callosity.training.keypoints import rough_pose
-from callosity.training.material import Cutout, Material
+from callosity.training.material import Cutout, Material, working_photo
 from callosity.training.recipe import Recipe
 from callosity.training.scenes import centred
 
 
 def real_crops(recipe: Recipe, material: Material, count: int) -> Pixels:
-    if not material.frames and not (material.passports and recipe.role != "locator"):
+    cut = {"locator": _scene, "segmenter": _tile}.get(recipe.role, _head)
+    others = {_tile: material.masked, _head: material.passports}.get(cut)
+    if not material.frames and not others:
+        option = "--photos or --frames" if cut is _tile else "--frames"
         raise UsageError(
-            f"checking the {recipe.role} network needs photos of animals: give --frames"
+            f"checking the {recipe.role} network needs photos of animals: give {option}"
         )
     rng = np.random.default_rng(recipe.seed)
-    cut = _scene if recipe.role == "locator" else _head
     return np.stack([cut(rng, recipe, material) for _ in range(count)])
 
 
@@ -34,6 +37,18 @@ def _scene(rng: np.random.Generator, recipe: Recipe, material: Material) -> Pixe
         recipe.size
     )
     return frame.photo.warp(view, recipe.size)
+
+
+def _tile(rng: np.random.Generator, recipe: Recipe, material: Material) -> Pixels:
+    """Either end of a photo at its working size."""
+    image = (
+        pick(rng, material.masked).image if material.masked else pick(rng, material.frames).image
+    )
+    photo = working_photo(image, recipe.size)
+    size = working_size(photo.file.size, recipe.size)
+    corner = np.subtract(size, recipe.size) * rng.integers(2)
+    view = crop_window(photo.file.size).from_crop(size) @ similarity(1, 0, *corner)
+    return photo.warp(view, recipe.size)
 
 
 def _head(rng: np.random.Generator, recipe: Recipe, material: Material) -> Pixels:

@@ -10,12 +10,11 @@ from callosity.engine.errors import BundleError
 from callosity.engine.geometry import Size
 from callosity.engine.reading import Pixels
 from callosity.engine.stage import Outputs
-
-_CANDIDATES = 24
+from callosity.export.parity import in_batches
 
 
 def golden_sample(
-    stored: bytes, size: Size, on_real_crops: Outputs
+    stored: bytes, size: Size, on_real_crops: Outputs, candidates: int
 ) -> tuple[Pixels, Outputs, dict[str, float]]:
     """Two crops, their outputs, and each output's tolerance.
 
@@ -23,9 +22,10 @@ def golden_sample(
     rounding disturbs least are kept, since the same outputs serve INT8, FP16 and FP32 backends.
     """
     rng = np.random.default_rng(0)
-    crops = np.stack([_pattern(rng, size) for _ in range(_CANDIDATES)])
+    crops = np.stack([_pattern(rng, size) for _ in range(candidates)])
     rounded, exact = (
-        CpuNetwork(onnx)(crops) for onnx in (stored, fp32_graph(stored).SerializeToString())
+        in_batches(CpuNetwork(onnx), crops, 1)
+        for onnx in (stored, fp32_graph(stored).SerializeToString())
     )
     spreads = {
         name: float(np.concatenate([value, exact[name]]).std())
@@ -36,9 +36,9 @@ def golden_sample(
         return rms_errors(_rows(rounded, rows), _rows(exact, rows))
 
     calmest = sorted(
-        range(_CANDIDATES), key=lambda i: max(e / spreads[name] for name, e in errors([i]).items())
+        range(candidates), key=lambda i: max(e / spreads[name] for name, e in errors([i]).items())
     )
-    kept, typical = calmest[:2], errors(calmest[: _CANDIDATES // 2])
+    kept, typical = calmest[:2], errors(calmest[: candidates // 2])
     tolerances = {
         name: float(f"{2.5 * typical[name] + 0.03 * spread:.3g}")
         for name, spread in spreads.items()

@@ -56,10 +56,12 @@ def in_int8(model: ModelProto, crops: Pixels) -> ModelProto:
     """
     from onnxruntime import quantization
 
+    per_batch = 4 if crops[0].size < 1e6 else 1  # every activation of a batch is kept at once
+
     class Batches(quantization.CalibrationDataReader):  # type: ignore[misc]
         def __init__(self) -> None:
             self._batches = (
-                {INPUT: batch} for batch in np.array_split(crops, max(1, len(crops) // 4))
+                {INPUT: batch} for batch in np.array_split(crops, max(1, len(crops) // per_batch))
             )
 
         def get_next(self) -> dict[str, Pixels] | None:
@@ -108,7 +110,7 @@ def _trunk(model: ModelProto) -> list[str]:
     members: set[str] = set()
     for node in model.graph.node:
         if node.op_type == "Conv":
-            belongs = node.input[1].startswith("trunk.")
+            belongs = "trunk" in node.input[1].split(".")
         else:
             data = node.input[:1] if node.op_type in {"Resize", "Clip"} else node.input
             belongs = node.op_type in {

@@ -24,7 +24,7 @@ def check(
 ) -> dict[str, float]:
     """The worst error and agreement over several batch sizes. Raises `BundleError`."""
     worst_error, least_agreement = 0.0, 1.0
-    for size in BATCH_SIZES:
+    for size in (size for size in BATCH_SIZES if size <= len(crops)):
         outputs = in_batches(network, crops, size)
         where = f"the {role} network in {precision}, at batch size {size},"
         for name, wanted in expected.items():
@@ -68,4 +68,16 @@ def _same_neighbour(outputs: Outputs, expected: Outputs) -> NDArray[np.bool_]:
     return _same_choice(found, wanted, tie=0.02)
 
 
-_AGREES = {"locator": _same_peak, "keypoints": _same_points, "identifier": _same_neighbour}
+def _same_pixels(outputs: Outputs, expected: Outputs) -> NDArray[np.bool_]:
+    """Few of the cells that PyTorch is sure of change sides, beside the size of what it found."""
+    found, wanted = (o["logit"].reshape(len(o["logit"]), -1) for o in (outputs, expected))
+    changed = ((found > 0) != (wanted > 0)) & (np.abs(wanted) > 1.5)
+    return np.asarray(changed.sum(axis=1) <= 10 + 0.05 * (wanted > 0).sum(axis=1))
+
+
+_AGREES = {
+    "segmenter": _same_pixels,
+    "locator": _same_peak,
+    "keypoints": _same_points,
+    "identifier": _same_neighbour,
+}

@@ -9,21 +9,23 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from callosity.engine.errors import PhotoError
-from callosity.engine.request import Request
-from callosity.engine.runner import Observation, Runner
+from callosity.engine.request import PhotoRequest
+from callosity.engine.runner import Runner
 from callosity.server.admission import Priority
 from callosity.server.metrics import Metrics
 
 _T = TypeVar("_T")
+_Request = TypeVar("_Request", bound=PhotoRequest)
+_Result = TypeVar("_Result")
 
 BULK_TURN = 4  # while both kinds wait, every fourth batch is bulk work, so that it finishes
 
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    runner: Runner
-    request: Request
-    finish: Callable[[Observation | PhotoError], Any]
+    runner: Runner[Any, Any]
+    request: PhotoRequest
+    finish: Callable[[Any], Any]
     future: Future[Any]
 
 
@@ -47,10 +49,10 @@ class Batcher:
 
     async def run(
         self,
-        runner: Runner,
-        request: Request,
+        runner: Runner[_Request, _Result],
+        request: _Request,
         priority: Priority,
-        finish: Callable[[Observation | PhotoError], _T],
+        finish: Callable[[_Result | PhotoError], _T],
     ) -> _T:
         """Observe a photo in a coming batch, and call `finish` with the result on the same lane."""
         future: Future[_T] = Future()

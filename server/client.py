@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from callosity.engine.answers import (
     EnrolReport,
     Identification,
     Ranking,
+    Segmentation,
 )
 from callosity.engine.entries import Change, Individual
 from callosity.engine.errors import (
@@ -29,7 +30,8 @@ from callosity.engine.errors import (
 )
 from callosity.engine.identifying import Identifying
 from callosity.engine.reading import Source
-from callosity.engine.request import Request, as_request
+from callosity.engine.request import Request, SegmentRequest, as_request
+from callosity.engine.segmenting import Segmenting
 from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.proto.v1 import callosity_pb2_grpc as stubs
 from callosity.server import messages
@@ -41,7 +43,7 @@ TOKEN_VARIABLE = "CALLOSITY_TOKEN"  # noqa: S105
 _LOCAL_HOSTS = ("127.", "localhost:", "[::1]")
 
 
-class Client(Identifying):
+class Client(Identifying, Segmenting):
     """Threads may share one. Besides the engine's errors, calls raise `ServerError` or `BusyError`.
 
     `tls` trusts the system's authorities, and `tls_ca` the one given. `tls_cert` and `tls_key`
@@ -88,6 +90,7 @@ class Client(Identifying):
         if not all(value.isascii() and value.isprintable() for _, value in self._metadata):
             raise UsageError("a token and a bundle's name must be printable ASCII")
         self._identifier: Any = stubs.IdentifierStub(self._channel)
+        self._segmenter: Any = stubs.SegmenterStub(self._channel)
         self.catalog = RemoteCatalog(self, stubs.CatalogStub(self._channel))
 
     def bundles(self) -> list[BundleInfo]:
@@ -97,9 +100,10 @@ class Client(Identifying):
             for b in self.call(self._identifier.ListBundles, pb.ListBundlesRequest()).bundles
         ]
 
-    def info(self) -> BundleInfo:
+    def info(self, chain: str = "identify") -> BundleInfo:
+        """The bundle that this client chose, or else the server's default for a chain."""
         bundles, chosen = self.bundles(), dict(self._metadata).get(messages.BUNDLE_KEY)
-        return next((bundle for bundle in bundles if bundle.name == chosen), bundles[0])
+        return max(bundles, key=lambda bundle: (bundle.name == chosen, bundle.chain == chain))
 
     def enrol(self, photos: Iterable[tuple[str, Source | Request]]) -> EnrolReport:
         unsent: list[PhotoError] = []
@@ -123,7 +127,9 @@ class Client(Identifying):
 
     def call(self, method: Any, message: Any) -> Any:
         """One call of a generated stub's method, with this client's metadata and errors."""
-        with self._errors(message.name if isinstance(message, pb.Photo) else ""):
+        with self._errors(
+            message.name if isinstance(message, pb.Photo | pb.SegmentRequest) else ""
+        ):
             return method(message, metadata=self._metadata, timeout=self._timeout_s)
 
     def _identify(self, request: Request) -> Identification:
@@ -137,21 +143,44 @@ class Client(Identifying):
         )
 
     def _identify_many(self, requests: Iterable[Request]) -> Iterator[Answer]:
+        return self._in_order(
+            self._identifier.IdentifyStream,
+            (PhotoError.caught(messages.request_to_wire, request) for request in requests),
+            messages.answer_from_wire,
+        )
+
+    def _segment(self, request: SegmentRequest) -> Segmentation:
+        return messages.segmentation_from_wire(
+            self.call(self._segmenter.Segment, messages.segment_request_to_wire(request))
+        )
+
+    def _segment_many(
+        self, requests: Iterable[SegmentRequest]
+    ) -> Iterator[Segmentation | PhotoError]:
+        return self._in_order(
+            self._segmenter.SegmentStream,
+            (PhotoError.caught(messages.segment_request_to_wire, request) for request in requests),
+            messages.segment_answer_from_wire,
+        )
+
+    def _in_order(
+        self, method: Any, photos: Iterable[Any], answer: Callable[[Any], _T]
+    ) -> Iterator[_T | PhotoError]:
+        """Stream the photos. One that could not be read stays here, and keeps its place."""
         order: deque[PhotoError | None] = deque()  # None stands for a photo that was sent
 
-        def readable() -> Iterator[pb.Photo]:
-            for request in requests:
-                message = PhotoError.caught(messages.request_to_wire, request)
+        def readable() -> Iterator[Any]:
+            for message in photos:
                 order.append(message if isinstance(message, PhotoError) else None)
                 if not isinstance(message, PhotoError):
                     yield message
 
         with self._streaming(readable()) as stream:
-            replies = self._identifier.IdentifyStream(stream, metadata=self._metadata)
+            replies = method(stream, metadata=self._metadata)
             try:
                 for reply in replies:
                     yield from iter(order.popleft, None)
-                    yield messages.answer_from_wire(reply)
+                    yield answer(reply)
             finally:
                 replies.cancel()
         yield from filter(None, order)

@@ -27,21 +27,23 @@ class Core:
         if len(self.engines) < len(engines):
             raise UsageError("two bundles have the same name, so callers could not choose one")
         self._default = engines[0]
+        self._first_of = {engine.info().chain: engine for engine in reversed(engines)}
         self.stopping = False
-        limits = self._default.runner.backend.limits
+        limits = self._default.loaded.backend.limits
         self.stream_depth = 2 * limits.lanes * limits.photos
         """How many photos of one stream are under way at once: enough to keep every lane busy."""
-        self.metrics = Metrics(engine.runner.stopwatch for engine in engines)
+        self.metrics = Metrics(engine.loaded.stopwatch for engine in engines)
         max_photos = settings.max_photos or BATCHES_PER_LANE * limits.lanes * limits.photos
         self.admission = Admission(max_photos, settings.max_megabytes * 10**6)
         self.metrics.held_bytes.set_function(lambda: self.admission.bytes)
         self.batcher = Batcher(limits.lanes, self.metrics)
 
-    def engine(self, name: str | None) -> Engine:
+    def engine(self, name: str | None, chain: str = "identify") -> Engine:
+        """The engine of that name, or else the first of that chain."""
         if name in self.engines:
             return self.engines[name]
         if not name or name == DEFAULT_BUNDLE:
-            return self._default
+            return self._first_of.get(chain, self._default)
         raise UnknownBundleError(
             f"there is no bundle {name[:100]!r}; this server has {', '.join(self.engines)}"
         )

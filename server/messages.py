@@ -14,11 +14,14 @@ from callosity.engine.answers import (
     Match,
     Quality,
     Ranking,
+    Region,
+    Segmentation,
 )
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.geometry import Box
 from callosity.engine.reading import MAX_FILE_BYTES, Upload, load
-from callosity.engine.request import DEFAULT_TOP, Request
+from callosity.engine.request import DEFAULT_TOP, Request, SegmentRequest
+from callosity.engine.segment import Segmented
 from callosity.proto.v1 import callosity_pb2 as pb
 
 BUNDLE_KEY, PRIORITY_KEY, CAUSE_KEY, REQUEST_ID_KEY = (
@@ -30,6 +33,7 @@ BUNDLE_KEY, PRIORITY_KEY, CAUSE_KEY, REQUEST_ID_KEY = (
 BUSY = "busy"
 MAX_MESSAGE_BYTES = MAX_FILE_BYTES + 1_000_000
 MAX_NAME_LENGTH = 4096
+_LOCAL_FIELDS = {"photo", "keep_pictures"}
 _MAX_TOP = 2**31 - 1
 
 
@@ -54,7 +58,7 @@ def request_to_wire(request: Request) -> pb.Photo:
 def request_from_wire(photo: pb.Photo) -> Request:
     box = photo.box
     return Request(
-        Upload(photo.name[:MAX_NAME_LENGTH] or "photo", photo.data),
+        _upload(photo),
         photo.top if photo.HasField("top") else DEFAULT_TOP,
         photo.passport,
         [(point.x, point.y) for point in photo.keypoints[:3]] or None,
@@ -106,6 +110,48 @@ def answer_from_wire(answer: pb.Answer) -> Answer:
     return identification_from_wire(answer.identification)
 
 
+def segment_request_to_wire(request: SegmentRequest) -> pb.SegmentRequest:
+    """Reads the photo if it is a path. Raises `PhotoError`."""
+    request.check_form()
+    options = {key: value for key, value in vars(request).items() if key not in _LOCAL_FIELDS}
+    return pb.SegmentRequest(**load(request.photo)._asdict(), **options)
+
+
+def segment_request_from_wire(request: pb.SegmentRequest) -> SegmentRequest:
+    return SegmentRequest(
+        _upload(request),
+        request.threshold if request.HasField("threshold") else None,
+        request.min_area if request.HasField("min_area") else None,
+        request.all_regions,
+        request.mask,
+        request.overlay,
+    )
+
+
+def segmentation_to_wire(answer: Segmentation) -> pb.Segmentation:
+    regions = [vars(region) | {"box": region.box._asdict()} for region in answer.regions]
+    fields: dict[str, Any] = vars(answer) | {"regions": regions}
+    return pb.Segmentation(**fields)
+
+
+def segmentation_from_wire(answer: pb.Segmentation) -> Segmentation:
+    regions = tuple(Region(r.label, r.score, _box(r.box), r.area) for r in answer.regions)
+    pictures = answer.mask or None, answer.overlay or None
+    return Segmentation(answer.photo, answer.width, answer.height, regions, *pictures)
+
+
+def segment_answer_to_wire(result: Segmented | PhotoError) -> pb.SegmentAnswer:
+    if isinstance(result, PhotoError):
+        return pb.SegmentAnswer(error=_error_to_wire(result))
+    return pb.SegmentAnswer(segmentation=segmentation_to_wire(result.answer))
+
+
+def segment_answer_from_wire(answer: pb.SegmentAnswer) -> Segmentation | PhotoError:
+    if answer.HasField("error"):
+        return _error_from_wire(answer.error)
+    return segmentation_from_wire(answer.segmentation)
+
+
 def embeddings_to_wire(answer: Embeddings) -> pb.Embeddings:
     animals = [pb.Embedding(head=_head_to_wire(a), vector=a.vector) for a in answer.animals]
     return pb.Embeddings(
@@ -138,8 +184,22 @@ def report_from_wire(report: pb.EnrolResponse) -> EnrolReport:
 
 def bundle_from_wire(bundle: pb.Bundle) -> BundleInfo:
     return BundleInfo(
-        bundle.name, bundle.model, bundle.backend, bundle.device, tuple(bundle.keypoints)
+        bundle.name,
+        bundle.model,
+        bundle.backend,
+        bundle.device,
+        tuple(bundle.keypoints),
+        bundle.chain,
+        tuple(bundle.classes),
     )
+
+
+def _upload(message: pb.Photo | pb.SegmentRequest) -> Upload:
+    return Upload(message.name[:MAX_NAME_LENGTH] or "photo", message.data)
+
+
+def _box(box: pb.Box) -> Box:
+    return Box(*(int(getattr(box, side)) for side in Box._fields))
 
 
 def _head_to_wire(found: Found) -> pb.Head:
@@ -153,9 +213,8 @@ def _head_to_wire(found: Found) -> pb.Head:
 
 
 def _head_from_wire(head: pb.Head) -> dict[str, Any]:
-    box = Box(*(int(getattr(head.box, side)) for side in Box._fields))
     keypoints = {point.name: (point.x, point.y) for point in head.keypoints}
-    return vars(Found(head.score, box, keypoints, Quality(head.quality)))
+    return vars(Found(head.score, _box(head.box), keypoints, Quality(head.quality)))
 
 
 def _error_to_wire(error: PhotoError) -> pb.PhotoError:

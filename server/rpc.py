@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 CHANGES = {"Enrol", "Rename", "Merge", "Remove", "Undo"}
 """The methods that need a curator."""
+_BULK = {"IdentifyStream", "SegmentStream", "Enrol"}
 _MAX_DETAIL_BYTES = 2000  # a status travels in a header, and clients drop large ones
 _STATUS: dict[type[Exception], tuple[StatusCode, str]] = {
     BusyError: (StatusCode.RESOURCE_EXHAUSTED, BUSY),
@@ -46,10 +47,9 @@ class Rpc:
     def __init__(self, core: Core, method: MethodDescriptor, context: Any) -> None:
         metadata = dict(context.invocation_metadata())
         core.access.check(metadata.get("authorization"), changes_catalog=method.name in CHANGES)
-        self.engine = core.engine(metadata.get(BUNDLE_KEY))
-        default = (
-            Priority.BULK if method.name in {"IdentifyStream", "Enrol"} else Priority.INTERACTIVE
-        )
+        chain = "segment" if method.containing_service.name == "Segmenter" else "identify"
+        self.engine = core.engine(metadata.get(BUNDLE_KEY), chain)
+        default = Priority.BULK if method.name in _BULK else Priority.INTERACTIVE
         try:
             self.priority = Priority(metadata.get(PRIORITY_KEY, default))
         except ValueError as error:

@@ -13,9 +13,10 @@ from callosity.engine.catalog import Catalog
 from callosity.engine.enrolment import as_entry, record
 from callosity.engine.entries import Change, Entry
 from callosity.engine.errors import BusyError, PhotoError, UsageError
+from callosity.engine.observation import Observation
 from callosity.engine.reading import Upload
-from callosity.engine.request import Request
-from callosity.engine.runner import Observation
+from callosity.engine.request import PhotoRequest
+from callosity.engine.runner import Runner
 from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.server import messages
 from callosity.server.core import Core
@@ -23,7 +24,7 @@ from callosity.server.rpc import Method, Rpc, service_handler
 
 _T = TypeVar("_T")
 Seen = Observation | PhotoError
-Work = tuple[pb.Photo, Callable[[Seen], _T]]
+Work = tuple[PhotoRequest, Callable[[Any], _T]]
 """A photo, and what to make of it on the lane that observed it."""
 
 MAX_STREAMS = 32
@@ -41,6 +42,8 @@ class Service:
             "Identify": self.identify,
             "IdentifyStream": self.identify_stream,
             "IdentifyTogether": self.identify_together,
+            "Segment": self.segment,
+            "SegmentStream": self.segment_stream,
             "Embed": self.embed,
             "ListBundles": self.list_bundles,
             "Enrol": self.enrol,
@@ -66,43 +69,58 @@ class Service:
         ]
 
     async def identify(self, rpc: Rpc) -> pb.Identification:
-        return await self._one(
-            rpc,
-            lambda seen: messages.identification_to_wire(
-                PhotoError.raised(rpc.engine.rank([seen])[0])
-            ),
-        )
+        def answer(seen: Seen) -> pb.Identification:
+            return messages.identification_to_wire(PhotoError.raised(rpc.engine.rank([seen])[0]))
+
+        return await self._one(rpc, rpc.engine.runner, messages.request_from_wire, answer)
 
     async def embed(self, rpc: Rpc) -> pb.Embeddings:
-        return await self._one(
-            rpc,
-            lambda seen: messages.embeddings_to_wire(
-                rpc.engine.embeddings(PhotoError.raised(seen))
-            ),
-        )
+        def answer(seen: Seen) -> pb.Embeddings:
+            return messages.embeddings_to_wire(rpc.engine.embeddings(PhotoError.raised(seen)))
+
+        return await self._one(rpc, rpc.engine.runner, messages.request_from_wire, answer)
 
     async def identify_stream(self, rpc: Rpc) -> None:
         def answer(seen: Seen) -> pb.Answer:
             return messages.answer_to_wire(rpc.engine.rank([seen])[0])
 
-        await self._each(rpc, ((photo, answer) async for photo in rpc.messages()), rpc.write)
+        work = ((messages.request_from_wire(m), answer) async for m in rpc.messages())
+        await self._each(rpc, rpc.engine.runner, work, rpc.write)
 
     async def identify_together(self, rpc: Rpc) -> pb.Ranking:
-        seen = await self._all(
-            rpc, ((photo, _without_photo) async for photo in rpc.messages()), MAX_TOGETHER
-        )
+        work = ((messages.request_from_wire(m), _without_photo) async for m in rpc.messages())
+        seen = await self._all(rpc, work, MAX_TOGETHER)
         if not seen:
             raise UsageError("a ranking needs at least one photo")
         ranking = await asyncio.to_thread(rpc.engine.rank_together, seen, seen[0].request.top)
         return messages.ranking_to_wire(ranking)
 
+    async def segment(self, rpc: Rpc) -> pb.Segmentation:
+        return await self._one(
+            rpc,
+            rpc.engine.segmenter,
+            messages.segment_request_from_wire,
+            lambda result: messages.segmentation_to_wire(PhotoError.raised(result).answer),
+        )
+
+    async def segment_stream(self, rpc: Rpc) -> None:
+        work = (
+            (messages.segment_request_from_wire(m), messages.segment_answer_to_wire)
+            async for m in rpc.messages()
+        )
+        await self._each(rpc, rpc.engine.segmenter, work, rpc.write)
+
     async def enrol(self, rpc: Rpc) -> pb.EnrolResponse:
         engine = rpc.engine
         engine.catalog.require_writable()
-        work = ((m.photo, partial(as_entry, m.individual)) async for m in rpc.messages())
-        entries: list[Entry | PhotoError] = await self._all(
-            rpc, work, MAX_ENROLLED, keep_crops=True
+        work = (
+            (
+                replace(messages.request_from_wire(m.photo), keep_crops=True),
+                partial(as_entry, m.individual),
+            )
+            async for m in rpc.messages()
         )
+        entries: list[Entry | PhotoError] = await self._all(rpc, work, MAX_ENROLLED)
         await rpc.require_caller()
         return messages.report_to_wire(
             await asyncio.to_thread(record, engine.catalog, engine.bundle.model_id, entries)
@@ -113,15 +131,19 @@ class Service:
             bundles=[asdict(engine.info()) for engine in self._core.engines.values()]
         )
 
-    async def _one(self, rpc: Rpc, finish: Callable[[Seen], _T]) -> _T:
+    async def _one(
+        self,
+        rpc: Rpc,
+        runner: Runner[Any, Any],
+        parse: Callable[[Any], PhotoRequest],
+        finish: Callable[[Any], _T],
+    ) -> _T:
         with self._core.admission.admit(rpc.priority) as place:
-            request = messages.request_from_wire(await rpc.read())
+            request = parse(await rpc.read())
             place.grow(_size(request))
-            return await self._core.batcher.run(rpc.engine.runner, request, rpc.priority, finish)
+            return await self._core.batcher.run(runner, request, rpc.priority, finish)
 
-    async def _all(
-        self, rpc: Rpc, work: AsyncIterator[Work[_T]], most: int, *, keep_crops: bool = False
-    ) -> list[_T]:
+    async def _all(self, rpc: Rpc, work: AsyncIterator[Work[_T]], most: int) -> list[_T]:
         results: list[_T] = []
 
         async def keep(result: _T) -> None:
@@ -129,35 +151,31 @@ class Service:
             if len(results) > most:
                 raise UsageError(f"this call takes at most {most} photos")
 
-        await self._each(rpc, work, keep, keep_crops=keep_crops)
+        await self._each(rpc, rpc.engine.runner, work, keep)
         return results
 
     async def _each(
         self,
         rpc: Rpc,
+        runner: Runner[Any, Any],
         work: AsyncIterator[Work[_T]],
         deliver: Callable[[_T], Awaitable[None]],
-        *,
-        keep_crops: bool = False,
     ) -> None:
         """Run a stream's photos, several at a time, and deliver their results in order."""
         core = self._core
         under_way: asyncio.Queue[asyncio.Task[_T] | None] = asyncio.Queue(core.stream_depth)
 
-        def counted(finish: Callable[[Seen], _T], seen: Seen) -> _T:
+        def counted(finish: Callable[[Any], _T], seen: object) -> _T:
             if isinstance(seen, PhotoError):
                 core.metrics.errors.labels(seen.code.value).inc()
             return finish(seen)
 
         async def feed() -> None:
-            async for photo, finish in work:
-                request = replace(messages.request_from_wire(photo), keep_crops=keep_crops)
+            async for request, finish in work:
                 with ExitStack() as held:
                     held.enter_context(await core.admission.wait(rpc.priority, _size(request)))
                     task = tasks.create_task(
-                        core.batcher.run(
-                            rpc.engine.runner, request, rpc.priority, partial(counted, finish)
-                        )
+                        core.batcher.run(runner, request, rpc.priority, partial(counted, finish))
                     )
                     task.add_done_callback(partial(_release, held.pop_all()))
                 await under_way.put(task)
@@ -192,7 +210,7 @@ def _wire(change: Change) -> pb.Change:
     return pb.Change(**asdict(change))
 
 
-def _size(request: Request) -> int:
+def _size(request: PhotoRequest) -> int:
     return len(request.photo.data) if isinstance(request.photo, Upload) else 0
 
 

@@ -19,9 +19,9 @@ from callosity.engine.errors import BusyError, Cause, PhotoError, UsageError
 from callosity.engine.geometry import Window, similarity, span, transform
 from callosity.engine.identify import Sighting
 from callosity.engine.manifest import faults
+from callosity.engine.observation import Observation
 from callosity.engine.reading import MAX_FILE_BYTES, Upload
 from callosity.engine.request import Request
-from callosity.engine.runner import Observation
 from callosity.server.access import UnauthenticatedError
 from callosity.server.admission import Priority
 from callosity.server.core import DEFAULT_BUNDLE, READ_TIMEOUT_S, Core, UnknownBundleError
@@ -157,15 +157,14 @@ class Door:
             )
 
     def _engine(self, model_id: str | None) -> Engine:
-        return next(
-            (e for e in self._core.engines.values() if _model_id(e) == model_id), None
-        ) or self._core.engine(model_id)
+        known = (e for e in _identifying(self._core) if _model_id(e) == model_id)
+        return next(known, None) or self._core.engine(model_id)
 
 
 @asynccontextmanager
 async def http_door(core: Core, port: int, grace_s: float) -> AsyncIterator[int]:
     """Listen, and give the port."""
-    for engine in core.engines.values():
+    for engine in _identifying(core):
         if (length := engine.bundle.vector_length) > core.settings.vector_length:
             raise UsageError(
                 f"{engine.info().name} makes vectors of {length}, more than --vector-length"
@@ -189,6 +188,10 @@ async def http_door(core: Core, port: int, grace_s: float) -> AsyncIterator[int]
             yield runner.addresses[0][1]
         finally:
             await runner.cleanup()
+
+
+def _identifying(core: Core) -> list[Engine]:
+    return [engine for engine in core.engines.values() if engine.info().chain == "identify"]
 
 
 def _model_id(engine: Engine) -> str:
@@ -238,6 +241,8 @@ def _refusal(error: Exception) -> RefusalError:
             status, cause = HTTPStatus.UNAUTHORIZED, "unauthenticated"
         case UnknownBundleError():
             status, cause = HTTPStatus.NOT_FOUND, "unknown_bundle"
+        case UsageError():
+            status, cause = HTTPStatus.BAD_REQUEST, "usage"
         case TimeoutError() | ConnectionError():
             return RefusalError(
                 HTTPStatus.REQUEST_TIMEOUT, "usage", "the request did not arrive whole"

@@ -1,5 +1,6 @@
 """Helpers that the tests share."""
 
+import csv
 import io
 import json
 import shutil
@@ -106,3 +107,19 @@ def altered_bundle(folder, change):
     }
     (folder / "manifest.json").write_text(json.dumps(manifest))
     return folder
+
+
+def rows(path):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def stamped(upload, time, place):
+    """The same JPEG with an EXIF time and (latitude, longitude)."""
+    exif = Image.Exif()
+    exif.get_ifd(0x8769)[0x9003] = time
+    for tag, degrees, sides in zip((1, 3), place, ("NS", "EW"), strict=True):
+        exif.get_ifd(0x8825).update({tag: sides[degrees < 0], tag + 1: (abs(degrees), 0, 0)})
+    block = exif.tobytes()
+    segment = b"\xff\xe1" + (len(block) + 2).to_bytes(2) + block
+    return Upload(upload.name, upload.data[:2] + segment + upload.data[2:])

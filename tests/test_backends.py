@@ -71,6 +71,13 @@ def test_it_finds_and_embeds_as_the_reference_does(candidate, engine):
     assert np.dot(ours, theirs) > 0.97
 
 
+def test_it_segments_as_the_reference_does(candidate, engine):
+    photos = [photo(), pair(), sea(), turned(6), Upload("thin", encoded(pixels()[:, 500:1050]))]
+    for ours, theirs in zip(*(e.segment_many(photos) for e in (candidate, engine)), strict=True):
+        boxes = [[side for r in answer.regions for side in r.box] for answer in (ours, theirs)]
+        assert boxes[0] == pytest.approx(boxes[1], abs=8)
+
+
 def test_it_reads_and_refuses_the_same_files(candidate):
     refused = candidate.identify_many([make() for make, _ in REFUSED.values()])
     assert [error.code for error in refused] == [code for _, code in REFUSED.values()]

@@ -2,8 +2,10 @@ import csv
 import socket
 
 import pytest
+from PIL import Image
 
 from callosity.engine import Upload
+from callosity.engine.pictures import PINK
 from support import PAIR, altered_bundle, cut_short, json_lines, pair, photo, run, saved, sea, whale
 
 
@@ -253,3 +255,22 @@ def test_bench_overload_accounts_for_every_call(tmp_path):
     )
     assert (row["wrong"], row["failed"]) == (0, 0)
     assert row["answered"] > 0
+
+
+def test_bench_offers_a_fixed_rate_to_a_server_and_plots_it(tmp_path, address):
+    load = ["--segment", "--server", address, "--rate", 10, "--callers", 2, "--seconds", 0.5]
+    result = run("bench", saved(tmp_path, photo()), *load, "--json", "--plot", tmp_path / "a.png")
+    rows = json_lines(result)
+    assert [row["load"] for row in rows] == ["lone photo", "stream", "2 callers", "10 a second"]
+    assert (rows[-1]["photos"], rows[-1]["refused"]) == (5, 0)
+    assert Image.open(tmp_path / "a.png").width > 500
+
+
+def test_identify_saves_annotated_pictures(tmp_path):
+    saved(tmp_path / "in" / "day", photo())
+    (answer,) = json_lines(
+        run("identify", tmp_path / "in", "--pictures", tmp_path / "out", "--json")
+    )
+    picture = Image.open(tmp_path / "out" / "day" / "0-0.jpg")
+    x, y = map(round, answer["animals"][0]["keypoints"]["bonnet"])
+    assert picture.getpixel((x, y)) == pytest.approx(PINK, abs=30)

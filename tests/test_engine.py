@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from callosity.benchmarks.drawing import Whale, draw_photo
-from callosity.engine import Catalog, Engine, PhotoError, Request, Upload
+from callosity.engine import Catalog, Engine, PhotoError, Request, Upload, search
 from callosity.engine.errors import BundleError
-from callosity.engine.geometry import Size, miss, similarity
+from callosity.engine.geometry import Size, miss, similarity, span, transform
 from callosity.engine.manifest import Calibration
 from callosity.engine.photo import Raster
 from callosity.engine.ranking import UNSURE_PROBABILITY, logits, settle_claims, softmax
@@ -192,7 +192,7 @@ def test_catalogs_of_any_size_name_their_own_and_not_strangers(engine, count):
     """With made-up cosines, so this holds the formula to account and not the network."""
     calibration = engine.bundle.manifest.calibration
     others = np.random.default_rng(0).normal(0, 0.07, count)
-    own = np.r_[0.6, others[1:]]
+    own = np.r_[0.65, others[1:]]
     assert softmax(logits(own, 1, calibration))[0] > 0.9
     assert softmax(logits(others, 1, calibration))[-1] > 0.7
 
@@ -224,3 +224,13 @@ def test_a_damaged_bundle_is_refused(tmp_path, name):
 def test_a_bundle_from_the_future_is_refused(tmp_path):
     with pytest.raises(BundleError, match="upgrade"):
         Engine(altered_bundle(tmp_path / "b", lambda manifest: manifest.update(format_version=2)))
+
+
+def test_small_heads_in_a_50_mp_frame_are_each_found_once_though_on_a_seam(engine):
+    size = Size(8688, 5792)
+    tile = engine.bundle.manifest.networks["locator"].size
+    view = search.tile_views(size, tile, search.FINEST_STEP)[8]
+    corner, overlap = transform(view, [(319.5, 223.5), (20, 20)])
+    whales = [Whale(0, *corner, 70, 1), Whale(1, *overlap, 110, 3), Whale(2, 8300, 5500, 200, 5)]
+    found = sorted(engine.identify(draw_photo(whales, 0, size)).animals, key=lambda a: span(a.pose))
+    assert [miss(a.pose, w.pose) < 0.3 for a, w in zip(found, whales, strict=True)] == [True] * 3

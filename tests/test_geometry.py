@@ -79,9 +79,7 @@ def test_every_scale_covers_every_point_and_tiles_overlap(photo, across, down):
         reach = (search.TILE_OVERLAP_PX / 2 - 1) * step
         head = np.clip([point - reach, point + reach], 0, np.array(photo) - 1)
         views = search.tile_views(photo, TILE, step)
-        assert any(
-            geometry.inside(transform(invert(view), head), TILE, 0.5).all() for view in views
-        )
+        assert any(all(geometry.inside(transform(invert(view), head), TILE, 0.5)) for view in views)
 
 
 @given(sizes)

@@ -2,6 +2,7 @@ import os
 import struct
 import sys
 import zlib
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ from PIL import Image
 
 from callosity.engine import PhotoError, Upload
 from callosity.engine.folders import list_photos
+from callosity.engine.geometry import Size, similarity
+from callosity.engine.photo import HostPhoto
 from callosity.engine.reading import MAX_FILE_BYTES, PhotoFile
-from support import DATA, encoded, needs_data, pixels
+from support import DATA, encoded, json_lines, needs_data, photo, pixels, run, saved
 
 END = b"\xff\xd9"
 
@@ -203,3 +206,59 @@ def test_a_raw_files_thumbnail_does_not_pass_for_the_photo(monkeypatch):
         PhotoError.caught(decoded, encoded(small(), "TIFF", tiffinfo={50706: b"\1\4\0\0"})).code
         == "unsupported"
     )
+
+
+def test_both_chains_answer_alike_however_a_photo_is_saved(engine, tmp_path):
+    image = Image.fromarray(pixels())
+    files = {
+        "progressive.JPG": encoded(image, quality=92, progressive=True),
+        "cmyk é.jpeg": encoded(image.convert("CMYK"), quality=92),
+        "鯨 really a png.jpg": encoded(image.convert("RGBA"), "PNG", compress_level=1),
+        "a.tif": encoded(image, "TIFF"),
+        "a.webp": encoded(image, "WEBP", quality=92, method=0),
+    }
+    paths = [saved(tmp_path, Upload(*file)) for file in files.items()]
+    animal, region = engine.embed(photo()).animals[0], engine.segment(photo()).regions[0]
+    for path, answer in zip(paths, engine.segment_many(paths), strict=True):
+        assert np.dot(engine.embed(path).animals[0].vector, animal.vector) > 0.94
+        assert answer.regions[0].box == pytest.approx(region.box, abs=8)
+    refused = engine.segment_many([make() for make, _ in REFUSED.values()])
+    assert [error.code for error in refused] == [code for _, code in REFUSED.values()]
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind, make in SAME_PICTURE.items() if make()[:2] == b"\xff\xd8"]
+)
+@given(st.sampled_from([1, 2, 4]), st.integers(2, 6))
+def test_the_top_of_a_jpeg_is_that_of_the_whole(kind, reduction, bands):
+    file = PhotoFile.open(SAME_PICTURE[kind]())
+    top, safe = file.decode(reduction, 32 * bands), (32 * bands - 16) // reduction
+    assert len(top) == 32 * bands // reduction
+    assert (top[:safe] == file.decode(reduction)[:safe]).all()
+
+
+def test_the_order_of_close_views_changes_no_crop():
+    file = PhotoFile.open(encoded(np.tile(pixels(), (2, 2, 1))))
+    views = [similarity(0.8, 1, 900, y) for y in (100, 330, 460, 1200, 2040)]
+    forwards, backwards = HostPhoto(file), HostPhoto(file)
+    crops = [backwards.warp(view, Size(90, 60)) for view in reversed(views)]
+    assert all((forwards.warp(view, Size(90, 60)) == crops.pop()).all() for view in views)
+
+
+@pytest.mark.parametrize("command", ["identify", "segment"])
+def test_files_past_the_limits_are_refused_under_a_2_gb_cap(tmp_path, command):
+    resource = pytest.importorskip("resource")
+    header = encoded(small())
+    place = header.index(b"\xff\xc0") + 5
+    vast = header[:place] + struct.pack(">HH", 30_000, 30_000) + header[place + 4 :]
+    for name, data in {
+        "a.jpg": vast,
+        "b.png": huge_png(),
+        "c.jpg": b"",
+        "d.jpg": photo().data,
+    }.items():
+        saved(tmp_path, Upload(name, data))
+    os.truncate(tmp_path / "c.jpg", 5 * 10**9)
+    cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (2 * 10**9,) * 2)
+    lines = json_lines(run(command, tmp_path, "--json", "--device", "cpu", preexec_fn=cap))
+    assert [line.get("error", {}).get("code") for line in lines] == [*["too_large"] * 3, None]

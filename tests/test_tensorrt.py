@@ -12,7 +12,7 @@ from callosity.engine.backends import pytorch, tensorrt_plan
 from callosity.engine.backends.device import MAX_CROPS, Device
 from callosity.engine.backends.onnx_cpu import CpuNetwork
 from callosity.engine.backends.tensorrt_engine import PlanNetwork
-from callosity.engine.backends.tensorrt_plan import PROFILES, TensorRT
+from callosity.engine.backends.tensorrt_plan import TensorRT, profiles
 from callosity.engine.errors import BackendError
 from callosity.engine.geometry import Size
 from support import pair
@@ -84,7 +84,7 @@ class Context:
         self.result, self.network, self.addresses = module.result, CpuNetwork(plan), {}
 
     def set_optimization_profile_async(self, index, _):
-        self.profile = PROFILES[index]
+        self.profile = profiles(MAX_CROPS)[index]
         return self.result("set_optimization_profile_async", True, False)
 
     def set_input_shape(self, _, shape):
@@ -126,7 +126,7 @@ def test_the_chain_runs_and_a_second_start_builds_nothing(cache):
 
 def test_the_profiles_cover_every_batch_size_once():
     module = StandIn()
-    TensorRT(module, "gpu").engine(b"graph", SIZE)
+    TensorRT(module, "gpu").engine(b"graph", SIZE, MAX_CROPS)
     assert [n for least, _, most in module.shapes for n in range(least[0], most[0] + 1)] == list(
         range(1, MAX_CROPS + 1)
     )
@@ -141,24 +141,25 @@ def test_a_plan_belongs_to_one_model_version_and_gpu():
         (b"a", "10.3.0", "Orin"),
     ]
     assert (
-        len({TensorRT(StandIn(version), gpu).plan_path(onnx) for onnx, version, gpu in keys}) == 4
+        len({TensorRT(StandIn(version), gpu).plan_path(onnx, 64) for onnx, version, gpu in keys})
+        == 4
     )
 
 
 def test_a_damaged_plan_is_rebuilt():
     module = StandIn()
     trt = TensorRT(module, "gpu")
-    trt.engine(b"graph", SIZE)
-    path = trt.plan_path(b"graph")
+    trt.engine(b"graph", SIZE, MAX_CROPS)
+    path = trt.plan_path(b"graph", MAX_CROPS)
     whole = path.read_bytes()
     path.write_bytes(whole[:-1])
-    trt.engine(b"graph", SIZE)
+    trt.engine(b"graph", SIZE, MAX_CROPS)
     assert (module.builds, path.read_bytes()) == (2, whole)
 
 
 def test_a_cache_that_cannot_be_written_does_not_stop_the_start(cache, caplog):
     cache.parent.touch()
-    assert TensorRT(StandIn(), "gpu").engine(b"graph", SIZE) is not None
+    assert TensorRT(StandIn(), "gpu").engine(b"graph", SIZE, MAX_CROPS) is not None
     assert "cannot be kept" in caplog.text
 
 

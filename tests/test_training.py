@@ -12,13 +12,14 @@ from callosity.engine import Engine, PhotoError
 from callosity.engine.bundle import Bundle
 from callosity.engine.errors import BundleError, LabelError, UsageError
 from callosity.engine.geometry import Size, similarity, transform
-from callosity.engine.heads import _cell_pose
-from callosity.engine.photo import HostPhoto
+from callosity.engine.heads import _cell_poses
+from callosity.engine.photo import HostPhoto, Raster
 from callosity.engine.reading import PhotoFile, Upload
 from callosity.export import bundle as exporting
 from callosity.export import onnx_file, parity
 from callosity.training import locator, run, scenes
-from callosity.training.material import Material
+from callosity.training.material import Cutout, Material
+from callosity.training.passport_views import PassportViews
 from callosity.training.recipe import RIGHT_WHALE
 from callosity.training.start import Start
 from callosity.training.task import infer
@@ -262,10 +263,9 @@ def test_the_locators_targets_decode_to_the_pose():
     for turn in np.linspace(0, 6, 13):
         pose = transform(similarity(23, turn, 50.3, 77.9), [[0.5, 0], [-0.5, 0]])
         targets = locator._targets([pose])
-        ((row, column),) = np.argwhere(targets["heat"] == 1)
-        assert _cell_pose(targets["pose"][:, row, column], row, column) == pytest.approx(
-            pose, abs=1e-3
-        )
+        rows, columns = np.nonzero(targets["heat"] == 1)
+        (decoded,) = _cell_poses(targets["pose"][:, rows, columns].T, rows, columns)
+        assert decoded == pytest.approx(pose, abs=1e-3)
 
 
 def test_an_int8_export_keeps_the_answers(tuned, material, engine, tmp_path):
@@ -304,3 +304,35 @@ def test_parity_holds_rankings_as_well_as_numbers():
         parity.check(
             "locator", "int8", lambda rows: {"logit": moved[rows]}, np.arange(16), {"logit": logits}
         )
+
+
+def test_a_segmenter_from_key_points_alone(data, tmp_path):
+    frames = ["--frames", data / "frames.csv", "--passports", data / "passports"]
+    tuning = ["--from", "shipped", "--steps", 2, "--crop", 256, "--learning-rate", 1e-6]
+    trained = command("train", "segmenter", *frames, *tuning, "--out", tmp_path / "run")
+    assert trained.returncode == 0, trained.stderr
+    assert exporting.read_run(tmp_path / "run")["segmenter"].validation["mask_iou"] > 0.6
+
+
+def test_a_mirrored_passport_is_mirrored_and_otherwise_stays_in_place(material):
+    recipe = run.plan("identifier", {"augment": 0})
+    pixels = np.zeros((200, 400, 3), np.uint8)
+    pixels[60:80, 240:280] = 255  # centred 0.3 d ahead of the middle, and 0.15 d to one side
+    views = PassportViews(recipe, [Cutout(Raster(pixels), similarity(200, 0, 199.5, 99.5))])
+    torch.manual_seed(0)
+    for mirrored, across in ((False, -0.15), (True, 0.15)):
+        mean = views.varied(torch.zeros(200, dtype=int), torch.full([200], mirrored)).mean((0, 1))
+        spot = mean > 0.6 * mean.max()
+        assert views.places[:, spot].mean(1).tolist() == pytest.approx([0.3, across], abs=0.02)
+
+
+def test_a_recogniser_starts_from_an_identifiers_backbone(material, tmp_path):
+    identifier = run.train(run.plan("identifier", TINY), material, tmp_path)
+    start = Start.open(str(tmp_path), "segmenter")
+    changes = {"pretrained": False, "classes": ["w0"], "identities": 5}
+    task = run.TASKS["segmenter"](
+        run.plan("segmenter", changes, start, recogniser=True), Material()
+    )
+    start.load_into(task)
+    name = "trunk.backbone.layer3.0.conv1.weight"
+    assert torch.equal(task.network.body.state_dict()[name], identifier.weights[name])

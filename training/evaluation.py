@@ -3,10 +3,10 @@
 import csv
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,7 @@ from callosity.engine.identifying import Identifying
 from callosity.engine.labels import Label
 from callosity.engine.sheets import as_text_cell, column_name
 
+_T = TypeVar("_T")
 CLOSE_ENOUGH = 0.2  # of d
 SMALLEST_PROBABILITY = 1e-15  # the challenge's floor for log loss
 CALIBRATION_BINS = 10
@@ -60,15 +61,22 @@ def judge(
 
 
 def by_group(outcomes: Sequence[Outcome], column: str | None) -> dict[str, dict[str, float]]:
-    """The figures of "all" outcomes, and of those that share each value of a column."""
-    groups = defaultdict(list, all=list(outcomes))
+    groups = grouped([(outcome.label.cells, outcome) for outcome in outcomes], column)
+    return {name: summarise(members) for name, members in groups.items()}
+
+
+def grouped(
+    rows: Sequence[tuple[Mapping[str, str], _T]], column: str | None
+) -> dict[str, list[_T]]:
+    """First "all" items, then those whose cells share each value of a column."""
+    groups = defaultdict(list)
     if column is not None:
         column = column_name(column)
-        for outcome in outcomes:
-            if column not in outcome.label.cells:
+        for cells, item in rows:
+            if column not in cells:
                 raise LabelError(f"the labels have no '{column}' column")
-            groups[f"{column}={outcome.label.cells[column]}"].append(outcome)
-    return {name: summarise(groups[name]) for name in ["all", *sorted(groups.keys() - {"all"})]}
+            groups[f"{column}={cells[column]}"].append(item)
+    return {"all": [item for _, item in rows]} | {name: groups[name] for name in sorted(groups)}
 
 
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, float]:

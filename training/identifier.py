@@ -1,30 +1,27 @@
 """Teaches the identifier to give passports of one individual similar embeddings."""
 
-import math
 from collections.abc import Callable, Sequence
 
-import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from callosity.engine.geometry import Window, affine, invert
+from callosity.engine.geometry import invert
 from callosity.engine.photo import Raster
 from callosity.engine.ranking import Vector, unit
 from callosity.engine.reading import Pixels
-from callosity.training.augment import jitter, relight
 from callosity.training.calibration import Indices, Mask, Trial, sums_by_owner
+from callosity.training.layers import Tensors, channels_first, standardised
 from callosity.training.material import Cutout, Material
 from callosity.training.networks import (
     EMBEDDING_LENGTH,
     STRIP_LENGTH,
     Identifier,
-    Tensors,
     sharpness,
-    standardised,
 )
+from callosity.training.passport_views import PassportViews, reach, spliced
 from callosity.training.recipe import Recipe
 from callosity.training.task import Example, Findings, Task
 
@@ -49,6 +46,7 @@ class IdentifierTask(Task):
     def __init__(self, recipe: Recipe, material: Material) -> None:
         self.recipe = recipe
         names, self.cutouts = zip(*_named_cutouts(recipe, material), strict=True)
+        self.views = PassportViews(recipe, list(self.cutouts))
         self.owners: Indices = np.unique(names, return_inverse=True)[1]
         self.asked, self.newcomer = _set_aside(self.owners, recipe.validation)
         self.learnt = np.flatnonzero(~self.asked & ~self.newcomer)
@@ -59,22 +57,35 @@ class IdentifierTask(Task):
         self._cumulative_odds = odds.cumsum() / odds.sum()
 
     def example(self, rng: Generator) -> Example:
-        """At times the back of one head and the front of another, so no strip leans on the rest."""
-        crop, owner = self._photo(rng)
-        strips, width = self.network.strips, self.recipe.size.width
-        owners = np.full(strips, owner)
-        if strips > 3 and rng.random() < self.recipe.splice:
-            front, cut = self._photo(rng), int(rng.integers(2, strips - 1))
-            crop, owners[cut:] = _spliced(crop, front[0], cut * width // strips), front[1]
-        return {"crop": crop, "owners": owners}
+        """At times the back of one head and the front of another, so no strip leans on the rest.
+
+        A mirror image is another individual, since left and right differ.
+        """
+        photo = self.learnt[np.searchsorted(self._cumulative_odds, rng.random())]
+        mirrored, strips = self.recipe.mirror and rng.random() < 0.5, self.network.strips
+        is_spliced = strips > 3 and rng.random() < self.recipe.splice
+        return {
+            "photo": np.array(photo),
+            "mirrored": np.array(mirrored),
+            "owner": np.array(self.owners[photo] + mirrored * self.individuals),
+            "own_strips": np.array(rng.integers(2, strips - 1) if is_spliced else 2 * strips),
+        }
+
+    def crops(self, count: int) -> Pixels:
+        return self._plain(self.learnt[:count])
 
     def loss(self, batch: Tensors) -> Tensor:
-        strips, truth = self.network.by_strip(standardised(batch["crop"])), batch["owners"]
+        owner, own_strips, count = batch["owner"][:, None], batch["own_strips"], self.network.strips
+        with torch.autocast(owner.device.type, enabled=False):
+            images = self.views.varied(batch["photo"], batch["mirrored"])
+            pixels = standardised(spliced(images, own_strips * self.recipe.size.width / count))
+        is_own = torch.arange(count, device=owner.device) < own_strips[:, None]
+        truth = torch.where(is_own, owner, owner.roll(1, 0))
+        strips = self.network.by_strip(pixels.contiguous(memory_format=torch.channels_last))
         with torch.autocast(truth.device.type, enabled=False):
             cosines = torch.einsum("bsd,scd->bcs", strips, F.normalize(self.network.centres, dim=2))
-            logits = _LOGIT_SCALE * (
-                cosines - _MARGIN * F.one_hot(truth, cosines.shape[1]).transpose(1, 2)
-            )
+            margins = torch.zeros_like(cosines).scatter_(1, truth[:, None], _MARGIN)
+            logits = _LOGIT_SCALE * (cosines - margins)
             alone = F.cross_entropy(logits, truth, label_smoothing=0.05)
             together = F.cross_entropy(
                 logits.mean(2), truth[:, 0], reduction="none", label_smoothing=0.05
@@ -93,6 +104,7 @@ class IdentifierTask(Task):
         )
         with torch.no_grad():
             centres = F.normalize(sums.permute(2, 1, 0, 3).flatten(1, 2), dim=2)
+            centres = centres.to(self.network.centres.device)
             self.network.centres.copy_(
                 torch.where(centres == 0, self.network.centres, 0.5 * centres)
             )
@@ -123,32 +135,6 @@ class IdentifierTask(Task):
             trial.figures(calibration), fitted | {"calibration": calibration.model_dump()}
         )
 
-    def _photo(self, rng: Generator) -> tuple[Pixels, int]:
-        """A mirror image is another individual, since left and right differ."""
-        index = self.learnt[np.searchsorted(self._cumulative_odds, rng.random())]
-        mirrored = self.recipe.mirror and rng.random() < 0.5
-        crop = self._varied(rng, self.cutouts[index])
-        return crop[::-1].copy() if mirrored else crop, self.owners[
-            index
-        ] + mirrored * self.individuals
-
-    def _varied(self, rng: Generator, cutout: Cutout) -> Pixels:
-        """Misplaced key points, another viewpoint and light, and spray over a part."""
-        size = self.recipe.size
-        stretch, shear, bend = rng.normal(size=3) * (0.1, 0.12, 0.12)
-        viewpoint = affine(1, shear, rng.normal(0, 0.02), 0, math.exp(stretch), 0)
-        to_head = jitter(rng, 0.02, 0.07, 0.07) @ viewpoint @ self.recipe.window.from_crop(size)
-        crop = relight(
-            rng,
-            _bent(cutout.crop(to_head, size), bend * size.width / 1.25),
-            blur_px=size.width / 115,
-        )
-        if rng.random() < 0.5:
-            width, height = (rng.uniform((0.1, 0.25), (0.3, 0.7)) * size).astype(int)
-            x, y = rng.integers(size.width - width), rng.integers(size.height - height)
-            crop[y : y + height, x : x + width] = cv2.mean(crop)[:3]
-        return crop
-
     def _plain(self, indices: Sequence[int] | Indices) -> Pixels:
         to_head = self.recipe.window.from_crop(self.recipe.size)
         return np.stack([self.cutouts[i].crop(to_head, self.recipe.size) for i in indices])
@@ -158,7 +144,7 @@ class IdentifierTask(Task):
         device = self.network.eval().centres.device
         return torch.cat(
             [
-                part(standardised(batch.to(device))).cpu()
+                part(standardised(channels_first(batch.to(device)))).cpu()
                 for batch in torch.from_numpy(crops).split(32)
             ]
         ).numpy()
@@ -166,18 +152,19 @@ class IdentifierTask(Task):
 
 def _named_cutouts(recipe: Recipe, material: Material) -> list[tuple[str, Cutout]]:
     """Every named head once: a frame is left out where its passport is given too."""
-    reach = Window(*(np.array(recipe.window) + np.array([-1, -1, 1, 1]) * 0.25))
-    span_px = 1.5 * recipe.size.width / (recipe.window.right - recipe.window.left)
+    window, span_px = reach(recipe)
     named = [
-        (p.individual, p.cutout(p.window.size(span_px))) for p in material.passports if p.individual
+        (p.individual, p.cutout(p.window.size(1.2 * span_px)))
+        for p in material.passports
+        if p.individual
     ]
     given = {(passport.stem, passport.individual) for passport in material.passports}
     for frame in material.frames:
         for pose, name in zip(frame.poses, frame.individuals, strict=True):
             if name and (frame.image.stem, name) not in given:
-                size = reach.size(span_px)
-                pixels = frame.photo.warp(reach.view(pose, size), size)
-                named.append((name, Cutout(Raster(pixels), invert(reach.from_crop(size)))))
+                size = window.size(span_px)
+                pixels = frame.photo.warp(window.view(pose, size), size)
+                named.append((name, Cutout(Raster(pixels), invert(window.from_crop(size)))))
     return named
 
 
@@ -190,29 +177,6 @@ def _set_aside(owners: Indices, share: float) -> tuple[Mask, Mask]:
     asked = (rng.random(len(owners)) < share) & ~newcomer
     asked[order[np.unique(owners[order], return_index=True)[1]]] = False  # each keeps a photo
     return asked, newcomer
-
-
-def _spliced(left: Pixels, right: Pixels, column: int) -> Pixels:
-    """Fades from one crop to the other around a column, with their mean colours matched."""
-    share = np.clip((np.arange(left.shape[1], dtype=np.float32) - column) / 12 + 0.5, 0, 1)[:, None]
-    matched = right + np.subtract(cv2.mean(left), cv2.mean(right), dtype=np.float32)[:3]
-    return np.asarray(np.clip(left + (matched - left) * share, 0, 255), np.uint8)
-
-
-def _bent(crop: Pixels, curvature_px: float) -> Pixels:
-    """The rostrum is arched, so seen from a side its straight midline becomes a curve."""
-    columns, rows = np.meshgrid(*(np.arange(side, dtype=np.float32) for side in crop.shape[1::-1]))
-    sag = curvature_px * (np.linspace(-0.625, 0.625, crop.shape[1]) ** 2 - 0.2)
-    return np.asarray(
-        cv2.remap(
-            crop,
-            columns,
-            rows + sag.astype(np.float32),
-            cv2.INTER_LINEAR,
-            borderMode=cv2.BORDER_REFLECT,
-        ),
-        np.uint8,
-    )
 
 
 def _whitening(vectors: Vector, owners: Indices) -> tuple[Vector, Vector]:

@@ -21,8 +21,9 @@ from callosity.engine.heads import Head, refine
 from callosity.engine.photo import Raster
 from callosity.engine.reading import Pixels
 from callosity.training.augment import jitter, log_uniform, maybe_mirror, pick, relight
+from callosity.training.layers import Tensors
 from callosity.training.material import Cutout, Frame, Material
-from callosity.training.networks import KeypointNetwork, Tensors
+from callosity.training.networks import KeypointNetwork
 from callosity.training.recipe import Recipe
 from callosity.training.scenes import Studio, draw_clutter
 from callosity.training.task import Example, Findings, Task

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 
 from callosity.engine.errors import UsageError
 from callosity.training.checkpoint import Checkpoint
-from callosity.training.networks import Tensors
+from callosity.training.layers import Tensors
 from callosity.training.task import Task
 
 SAVE_EVERY_S = 120

@@ -1,21 +1,27 @@
 """The photos that a run learns from, and those it sets aside."""
 
 import hashlib
+import threading
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
+import psutil
 from cachetools import LRUCache, cached
 
+from callosity.engine.backends.backend import usable_cores
 from callosity.engine.catalog import Catalog
 from callosity.engine.errors import LabelError, PhotoError
 from callosity.engine.geometry import Matrix, Pose, Size, Window, invert
+from callosity.engine.heat import for_working_size
 from callosity.engine.labels import Label, read_labels, refuse
 from callosity.engine.manifest import Anatomy, Role
+from callosity.engine.masks import MaskedPhoto, Origin, read_masked
 from callosity.engine.photo import HostPhoto, Raster
 from callosity.engine.reading import PhotoFile, Pixels, Upload, name_of
 from callosity.engine.sheets import column_name
@@ -27,6 +33,28 @@ _T = TypeVar("_T")
 @cached(LRUCache(500_000_000, getsizeof=lambda photo: photo.file.pixel_count))
 def open_photo(path: Path) -> HostPhoto:
     return HostPhoto(PhotoFile.open(path))
+
+
+_WORKING: LRUCache[Any, HostPhoto] = LRUCache(
+    psutil.virtual_memory().total // 4,
+    getsizeof=lambda p: 4 * p.file.pixel_count // p.file.first_reduction**2 + len(p.file.data),
+)
+
+
+@cached(_WORKING, lock=threading.Lock())
+def working_photo(path: Path, tile: Size) -> HostPhoto:
+    """A photo decoded as the segment chain would decode it."""
+    return HostPhoto(for_working_size(PhotoFile.open(path), tile))
+
+
+def preload(paths: Sequence[Path], tile: Size) -> None:
+    """Decode what fits in memory now, so that the processes that make examples share it."""
+
+    def load(path: Path) -> None:
+        if _WORKING.currsize < 0.9 * _WORKING.maxsize:
+            working_photo(path, tile)
+
+    _in_threads(load, paths)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +108,26 @@ class Material:
     frames: Sequence[Frame] = ()
     passports: Sequence[Passport] = ()
     empty: Sequence[Frame] = ()
+    masked: Sequence[MaskedPhoto] = ()
+
+    @classmethod
+    def read_masks(
+        cls, labels: Path, splits: Collection[str], masks: Path | None, drafts: Path | None
+    ) -> tuple["Material", int]:
+        """The photos that are outlined or known to be empty, and how many others there are."""
+        photos = read_masked(labels, splits, masks, drafts)
+        usable = [photo for photo in photos if photo.origin is not Origin.NONE]
+        if not any(photo.shapes for photo in usable):
+            raise LabelError(f"{labels} outlines no animal: give polygons, --masks or --drafts")
+        _check_all(labels, usable, splits)
+        return cls(masked=usable), len(photos) - len(usable)
+
+    @classmethod
+    def read_photos(cls, labels: Path, splits: Collection[str]) -> "Material":
+        """Photos whose masks do not matter."""
+        photos = read_masked(labels, splits)
+        _check_all(labels, photos, splits)
+        return cls(masked=photos)
 
     @classmethod
     def read(
@@ -95,23 +143,10 @@ class Material:
 
         def labels(*paths: Path | None) -> list[Label]:
             given = [path for path in paths if path]
-            rows = (
-                read_labels(given, anatomy.keypoints, () if given[0].is_dir() else splits)
-                if given
-                else []
-            )
-            if not splits and any(
-                column_name(row.cells.get("split", "")) == "test" for row in rows
-            ):
-                raise LabelError(
-                    f"{given[0]} has a test split, which must not be learnt from: "
-                    "name the others with --split"
-                )
-            results = (
-                PhotoError.caught(_check, image)
-                for image in dict.fromkeys(row.image for row in rows)
-            )
-            refuse([str(result) for result in results if result is not None])
+            if not given:
+                return []
+            rows = read_labels(given, anatomy.keypoints, () if given[0].is_dir() else splits)
+            _check_all(given[0], rows, splits)
             return rows
 
         whole = _as_frames(labels(*frames))
@@ -133,7 +168,9 @@ class Material:
         )
 
     def teaches(self) -> list[Role]:
-        """The networks that this is enough to train."""
+        """The networks of one bundle that this is enough to train."""
+        if self.masked:
+            return ["segmenter"]
         roles: list[Role] = (
             ["locator", "keypoints"] if self.frames or (self.passports and self.empty) else []
         )
@@ -147,8 +184,8 @@ class Material:
 
         A passport named like a validation frame was cut from it, so it is not trained on.
         """
-        frames, held_frames = _split(self.frames, share)
-        empty, held_empty = _split(self.empty, share)
+        frames, held_frames = split_off(self.frames, share)
+        empty, held_empty = split_off(self.empty, share)
         held_names = {frame.image.stem for frame in held_frames}
         passports = [passport for passport in self.passports if passport.stem not in held_names]
         return replace(self, frames=frames, passports=passports, empty=empty), Material(
@@ -162,7 +199,12 @@ class Material:
             for f in (*self.frames, *self.empty)
         ]
         passports = [(passport.stem, passport.individual) for passport in self.passports]
-        return hashlib.sha256(repr((frames, passports)).encode()).hexdigest()
+        shapes = [
+            (photo.image.name, s.label, s.individual, np.vstack(s.outlines).sum().item())
+            for photo in self.masked
+            for s in photo.shapes
+        ]
+        return hashlib.sha256(repr((frames, passports, *shapes)).encode()).hexdigest()
 
 
 def _as_frames(labels: Sequence[Label]) -> list[Frame]:
@@ -183,12 +225,28 @@ def _as_frames(labels: Sequence[Label]) -> list[Frame]:
     ]
 
 
+def _check_all(source: Path, rows: Sequence[Label | MaskedPhoto], splits: Collection[str]) -> None:
+    if not splits and any(column_name(row.cells.get("split", "")) == "test" for row in rows):
+        raise LabelError(
+            f"{source} has a test split, which must not be learnt from: "
+            "name the others with --split"
+        )
+    images = dict.fromkeys(row.image for row in rows)
+    errors = _in_threads(lambda image: PhotoError.caught(_check, image), images)
+    refuse([str(error) for error in errors if error is not None])
+
+
+def _in_threads(work: Callable[[Path], _T], paths: Iterable[Path]) -> list[_T]:
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return list(pool.map(work, paths))
+
+
 def _check(image: Path) -> None:
     file = PhotoFile.open(image)
     file.decode(file.max_reduction)
 
 
-def _split(items: Sequence[_T], share: float) -> tuple[list[_T], list[_T]]:
+def split_off(items: Sequence[_T], share: float) -> tuple[list[_T], list[_T]]:
     held = set(np.random.default_rng(0).permutation(len(items))[: int(share * len(items))].tolist())
     return (
         [item for i, item in enumerate(items) if i not in held],

@@ -1,52 +1,21 @@
-"""The three networks. Each takes uint8 RGB (batch, height, width, 3) and names its outputs."""
+"""The identify chain's networks. Each takes uint8 RGB (batch, height, width, 3)."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from callosity.engine.errors import UsageError
 from callosity.engine.heads import LOCATOR_STRIDE
 from callosity.engine.manifest import Role
+from callosity.training.layers import Tensors, backbone, channels_first, conv_block, standardised
 from callosity.training.recipe import Recipe
+from callosity.training.segmenters import Segmenter
 
-Tensors: TypeAlias = dict[str, Tensor]
 EMBEDDING_LENGTH = 384
 STRIP_LENGTH = 96
 _STRIP_FEATURES = 512
 _WIDTH = 64
-
-
-def channels_first(crops: Tensor) -> Tensor:
-    return crops.float().permute(0, 3, 1, 2)
-
-
-def standardised(crops: Tensor) -> Tensor:
-    """Each crop with no colour cast and unit contrast; flat ones are not blown up into noise."""
-    pixels = channels_first(crops)
-    pixels = pixels - pixels.mean((2, 3), keepdim=True)
-    return pixels / ((pixels * pixels).mean((1, 2, 3), keepdim=True).sqrt() + 5)
-
-
-def conv_block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
-
-
-def backbone(recipe: Recipe, strides: tuple[int, ...]) -> tuple[nn.Module, list[int]]:
-    """A timm network cut off after the feature maps of these strides, and their channel counts."""
-    try:
-        whole: Any = timm.create_model(recipe.backbone, features_only=True)
-        indices = tuple(whole.feature_info.reduction().index(stride) for stride in strides)
-        model: Any = timm.create_model(
-            recipe.backbone, recipe.pretrained, features_only=True, out_indices=indices
-        )
-    except (RuntimeError, ValueError, OSError) as error:
-        raise UsageError(f"cannot use the backbone {recipe.backbone}: {error}") from error
-    return model, model.feature_info.channels()
 
 
 class Pyramid(nn.Module):
@@ -103,7 +72,7 @@ class KeypointNetwork(nn.Module):
 
     def votes(self, crops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Heat (batch, 2, cells), votes (batch, 2, 2, cells) and the head logit (batch, 1)."""
-        features, coarse = self.trunk(standardised(crops))
+        features, coarse = self.trunk(standardised(channels_first(crops)))
         count = self.cells.shape[1]
         heat = self.heat(features).float().reshape(-1, 2, count)
         offsets = self.offsets(features).float().reshape(-1, 2, 2, count)
@@ -150,7 +119,7 @@ class Identifier(nn.Module):
 
     def by_strip(self, pixels: Tensor) -> Tensor:
         """Unit vectors (batch, strips, length) for standardised pixels."""
-        features = self.trunk["widen"](self.trunk["backbone"](pixels)[0])
+        features = self.trunk["widen"](self.trunk["backbone"](coarse_colour(pixels))[0])
         with torch.autocast(features.device.type, enabled=False):
             pooled = F.avg_pool2d(
                 features.float(), (features.shape[2], features.shape[3] // self.strips)
@@ -167,7 +136,7 @@ class Identifier(nn.Module):
         return self.by_strip(pixels).reshape(-1, self.whiten.in_features)
 
     def forward(self, crops: Tensor) -> Tensors:
-        pixels = standardised(crops)
+        pixels = standardised(channels_first(crops))
         embedding = self.whiten(self.unwhitened(pixels))
         told, whole = ((v * v).sum(1, keepdim=True) for v in (self.telling(embedding), embedding))
         return {
@@ -175,6 +144,12 @@ class Identifier(nn.Module):
             "clarity": (told / (whole + 1e-6)).sqrt(),
             "sharpness": sharpness(pixels),
         }
+
+
+def coarse_colour(pixels: Tensor) -> Tensor:
+    """Without the fine colour that most JPEGs drop, so that a file's format changes nothing."""
+    grey = pixels.mean(1, keepdim=True)
+    return grey + F.interpolate(F.avg_pool2d(pixels - grey, 4), scale_factor=4.0, mode="bilinear")
 
 
 def sharpness(pixels: Tensor) -> Tensor:
@@ -192,4 +167,5 @@ NETWORKS: dict[Role, Callable[[Recipe], nn.Module]] = {
     "locator": Locator,
     "keypoints": KeypointNetwork,
     "identifier": Identifier,
+    "segmenter": Segmenter,
 }

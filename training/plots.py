@@ -1,6 +1,6 @@
 """Plots of an evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,5 +34,19 @@ def plot_evaluation(path: Path, outcomes: Sequence[Outcome]) -> None:
         xlabel="probability of the first match",
         ylabel="share right",
     )
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=120)
+
+
+def plot_thresholds(path: Path, sweep: Mapping[float, Mapping[str, float]], used: float) -> None:
+    """What a more liberal or more conservative threshold would give."""
+    figure = Figure((6.5, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for name in ("accuracy", "precision", "recall", "false_positive_rate", "box_iou", "mask_iou"):
+        if points := [(t, figures[name]) for t, figures in sweep.items() if name in figures]:
+            axes.plot(*zip(*points, strict=True), marker=".", label=name.replace("_", " "))
+    axes.axvline(used, color="grey", linestyle=":", label="threshold in use")
+    axes.set(xlabel="threshold", xlim=(0, 1), ylim=(-0.02, 1.02))
+    axes.legend()
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=120)

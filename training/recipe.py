@@ -1,10 +1,13 @@
 """What a training run does. The defaults suit right whales photographed from the air."""
 
+from typing import Any, Literal, TypeAlias
+
 from pydantic import Field, field_validator
 
 from callosity.engine.geometry import Size, Window
-from callosity.engine.manifest import Anatomy, Record, Role
+from callosity.engine.manifest import Anatomy, Probability, Record, Role
 
+Architecture: TypeAlias = Literal["light", "detailed", "fcn8s"]
 RIGHT_WHALE = Anatomy(
     keypoints=("bonnet", "blowhead"),
     # The published passports: in 224 x 224 px, the points lie at (178.8, 111.9) and (67.0, 111.9).
@@ -21,18 +24,31 @@ class Recipe(Record):
     size: Size
     """Of the network's input when it is served."""
     window: Window = RIGHT_WHALE.passport
-    """What that input shows of a head."""
+    """What that input shows of a head; for a segmenter taught by key points, its oval."""
     steps: int = Field(ge=1)
     batch: int = Field(default=32, ge=2)
     learning_rate: float = Field(default=2e-3, gt=0)
     weight_decay: float = Field(default=0.05, ge=0)
+    drop_path: float = Field(default=0, ge=0, lt=1)
+    """How often the backbone's last block is skipped in training; earlier ones, less often."""
     validation: float = Field(default=0.25, ge=0, lt=1)
     """The share of the photos that is set aside."""
     mirror: bool = False
     """Whether the identifier also learns from, and looks at, mirror images."""
     splice: float = Field(default=0.5, ge=0, le=1)
     """The share of the identifier's examples that are joined from two heads."""
+    augment: float = Field(default=1, ge=0, le=2)
+    """How strongly its examples are rolled, rippled, sprayed and blurred."""
     seed: int = Field(default=0, ge=0, lt=2**31)
+
+    architecture: Architecture = "light"
+    classes: tuple[str, ...] = ()
+    identities: int = Field(default=0, ge=0)
+    """How many individuals a recogniser learns to tell apart. A locator has none."""
+    crop_px: int = Field(default=480, ge=64, le=2048, multiple_of=32)
+    turn_degrees: float = Field(default=45, ge=0, le=180)
+    threshold: Probability | None = None
+    """By default it is picked on the photos set aside."""
 
     @field_validator("size")
     @classmethod
@@ -41,6 +57,15 @@ class Recipe(Record):
             raise ValueError("each side must be a multiple of 16, from 32 to 2048")
         return size
 
+    @field_validator("window")
+    @classmethod
+    def _has_an_area(cls, window: Window) -> Window:
+        if not (window.left < window.right and window.top < window.bottom):
+            raise ValueError("left must be less than right, and top less than bottom")
+        return window
+
+
+SEGMENTER_FIELDS = {"architecture", "classes", "identities", "crop_px", "turn_degrees", "threshold"}
 
 DEFAULTS: dict[Role, Recipe] = {
     "locator": Recipe(role="locator", size=Size(320, 224), steps=4000),
@@ -57,4 +82,27 @@ DEFAULTS: dict[Role, Recipe] = {
         weight_decay=0.2,
         validation=0.15,
     ),
+    "segmenter": Recipe(
+        role="segmenter",
+        size=Size(640, 640),
+        window=Window(-1.2, -0.65, 0.85, 0.65),
+        steps=2500,
+        batch=8,
+        validation=0.2,
+    ),
+}
+
+RECOGNISER: dict[str, Any] = {
+    "architecture": "detailed",
+    "steps": 6000,
+    "batch": 32,
+    "weight_decay": 0.2,
+    "validation": 0.15,
+}
+"""How a recogniser's defaults differ from a locator's."""
+
+ARCHITECTURES: dict[Architecture, dict[str, Any]] = {
+    "light": {},
+    "detailed": {"backbone": "resnet34d.ra2_in1k"},
+    "fcn8s": {"backbone": "vgg16.tv_in1k", "learning_rate": 1e-4},  # it has no batch norm
 }

@@ -20,7 +20,8 @@ from callosity.training.keypoints import KeypointTask
 from callosity.training.locator import LocatorTask
 from callosity.training.loop import Progress, fit
 from callosity.training.material import Material
-from callosity.training.recipe import DEFAULTS, Recipe
+from callosity.training.recipe import ARCHITECTURES, DEFAULTS, RECOGNISER, Recipe
+from callosity.training.segmenter import segmenter_task
 from callosity.training.start import Start
 from callosity.training.task import Task
 
@@ -28,16 +29,24 @@ TASKS: dict[Role, Callable[[Recipe, Material], Task]] = {
     "locator": LocatorTask,
     "keypoints": KeypointTask,
     "identifier": IdentifierTask,
+    "segmenter": segmenter_task,
 }
 FINE_TUNING = {"steps": 1000, "learning_rate": 5e-4}
 CROP_PIXELS = 160 * 112  # about what the identifier's input has, whatever a species' shape
 
 
-def plan(role: Role, changes: Mapping[str, Any], start: Start | None = None) -> Recipe:
+def plan(
+    role: Role, changes: Mapping[str, Any], start: Start | None = None, *, recogniser: bool = False
+) -> Recipe:
     """The default recipe, or `start`'s made gentler, with the changes that are not None."""
-    base = DEFAULTS[role].model_dump()
+    base = DEFAULTS[role].model_dump() | (RECOGNISER if recogniser else {})
+    base |= ARCHITECTURES.get(changes.get("architecture") or base["architecture"], {})
     if start is not None:
-        base = start.recipe.model_dump() | FINE_TUNING | {"validation": base["validation"]}
+        base = (
+            start.recipe.model_dump()
+            | FINE_TUNING
+            | {key: base[key] for key in ("validation", "batch")}
+        )
     try:
         return Recipe(
             **base | {name: value for name, value in changes.items() if value is not None}
@@ -78,7 +87,8 @@ def train(
     on_step: Callable[[Progress], None] = lambda _: None,
 ) -> Checkpoint:
     """Train into the folder `run`, picking up where the same call left off."""
-    if recipe.role not in material.teaches():
+    taught = material.teaches()
+    if recipe.role not in taught and not (recipe.role == "segmenter" and "locator" in taught):
         lacking = (
             "photos of two or more named individuals"
             if recipe.role == "identifier"
@@ -96,7 +106,7 @@ def train(
     downloads = recipe.pretrained and not state.step and start is None
     task = TASKS[recipe.role](recipe.model_copy(update={"pretrained": downloads}), material)
     if start is not None:
-        start.load_into(task)  # on resuming too, as the examples may depend on those weights
+        start.load_into(task, target)  # on resuming too: the examples may depend on those weights
         state.fitted = dict(start.fitted)
     if workers is None:
         workers = min(12, usable_cores() - 1) if target.type == "cuda" else 0

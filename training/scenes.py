@@ -14,11 +14,14 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from callosity.engine.geometry import (
+    UNIT_POSE,
     Matrix,
     Points,
+    Pose,
     Size,
     Window,
     bounding_box,
+    crop_window,
     head_frame,
     invert,
     similarity,
@@ -50,13 +53,24 @@ class Studio:
         roughness = np.array([_spots(frame)[2] for frame in self.empty]) ** 0.7
         self._empty_odds = roughness / roughness.sum()
 
+    def scene(self, rng: Generator, size: Size, d: float) -> tuple[Pixels, list[Pose]]:
+        """A part of a real frame or some water, with more heads of about that d, and decoys."""
+        real_share = (0.3 if self.passports else 0.8) if self.empty else 1
+        if self.frames and rng.random() < real_share:
+            canvas, poses = self._real_scene(rng, size, d)
+        else:
+            canvas, poses = self.background(rng, size, log_uniform(rng, 192, 1800) / size.width), []
+        if self.passports:
+            self._populate(rng, canvas, poses, d)
+        return canvas, poses
+
     def background(self, rng: Generator, size: Size, step: float) -> Pixels:
         """Water at `step` photo pixels to the pixel, at times a mosaic with hard seams."""
-        canvas = self._water(rng, size, step)
+        canvas = self.water(rng, size, step)
         while rng.random() < 0.3:
             x, y = (int(rng.integers(side)) for side in size)
             part: Any = pick(rng, (np.s_[y:, x:], np.s_[:y], np.s_[:, :x], np.s_[:y, x:]))
-            canvas[part] = self._water(rng, size, step)[part]
+            canvas[part] = self.water(rng, size, step)[part]
         return canvas
 
     def passport(self, rng: Generator) -> Cutout:
@@ -90,10 +104,39 @@ class Studio:
         """Give a head that is about to be pasted a real whale's body to sit on."""
         paste(rng, canvas, self.real_head(rng), place, BODY)
 
+    def _real_scene(self, rng: Generator, size: Size, d: float) -> tuple[Pixels, list[Pose]]:
+        frame = pick(rng, self.frames)
+        pose = pick(rng, frame.poses)
+        step = span(pose) / d
+        reach_px = 0.4 * size.width + 3 * d * (rng.random() >= 0.6)
+        x, y = pose.mean(axis=0) + step * reach_px * rng.uniform(-1, 1, 2)
+        view = similarity(step, rng.uniform(0, math.tau), x, y) @ maybe_mirror(rng) @ centred(size)
+        canvas = frame.photo.warp(view, size)
+        poses = [transform(invert(view), pose) for pose in frame.poses]
+        if self.passports and rng.random() < 0.5:  # another whale's head on this body
+            self.paste_head(rng, canvas, self.passport(rng), head_frame(poses[0]))
+        return canvas, poses
+
+    def _populate(self, rng: Generator, canvas: Pixels, poses: list[Pose], d: float) -> None:
+        """Paste heads and as many decoys, and add the heads to `poses`."""
+        size = Size(*canvas.shape[1::-1])
+        heads = free_places(rng, size, poses, d, int(rng.integers(2 if poses else 5)))
+        for place in heads:
+            if self.frames and not poses and rng.random() < 0.6:  # it would hide a real head
+                self.paste_body(rng, canvas, place)
+        poses += [transform(place, UNIT_POSE) for place in heads]
+        for place in free_places(rng, size, poses, d, int(rng.integers(5))):
+            if rng.random() < 0.1:
+                draw_clutter(rng, canvas, place)
+            else:
+                self.paste_head(rng, canvas, self.decoy(rng), place)
+        for place in heads:
+            self.paste_head(rng, canvas, self.passport(rng), place)
+
     def _empty_frame(self, rng: Generator) -> Frame:
         return self.empty[rng.choice(len(self.empty), p=self._empty_odds)]
 
-    def _water(self, rng: Generator, size: Size, step: float) -> Pixels:
+    def water(self, rng: Generator, size: Size, step: float) -> Pixels:
         photo = self._empty_frame(rng).photo
         x, y = rng.random(2) * photo.file.size
         view = similarity(step, rng.uniform(0, math.tau), x, y) @ centred(size)
@@ -103,6 +146,22 @@ class Studio:
 def centred(size: Size) -> Matrix:
     """Moves an image's middle to the origin."""
     return similarity(1, 0, (1 - size.width) / 2, (1 - size.height) / 2)
+
+
+def free_places(
+    rng: Generator, size: Size, taken: list[Pose], d: float, attempts: int
+) -> list[Matrix]:
+    """Head frames at random, leaving out those that would cover a head."""
+    places: list[Matrix] = []
+    centres = [pose.mean(axis=0) for pose in taken]
+    for _ in range(attempts):
+        centre = rng.random(2) * size
+        if all(math.dist(centre, other) > 1.7 * d for other in centres):
+            centres.append(centre)
+            places.append(
+                similarity(d * log_uniform(rng, 0.8, 1.2), rng.uniform(0, math.tau), *centre)
+            )
+    return places
 
 
 def paste(rng: Generator, canvas: Pixels, cutout: Cutout, place: Matrix, extent: Window) -> None:
@@ -164,8 +223,7 @@ def _masks() -> list[NDArray[np.float32]]:
 @lru_cache(maxsize=20_000)
 def _spots(frame: Frame) -> tuple[Points, NDArray[np.float64], float]:
     """Points away from any head, their cumulative odds by local contrast, and the mean contrast."""
-    width, height = frame.photo.file.size
-    view = Window(-0.5, -0.5, width - 0.5, height - 0.5).from_crop(_SPOT_MAP)
+    view = crop_window(frame.photo.file.size).from_crop(_SPOT_MAP)
     grey = frame.photo.warp(view, _SPOT_MAP).mean(axis=2, dtype=np.float32)
     detail = np.abs(grey - cv2.GaussianBlur(grey, (0, 0), 6))
     contrast = cv2.GaussianBlur(detail, (0, 0), 1.5)[2::4, 2::4].ravel().astype(np.float64) + 0.1

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from callosity.engine.backends.graph import constants_of, fp32_graph
-from callosity.engine.bundle import MANIFEST_FILE, Bundle
+from callosity.engine.bundle import MANIFEST_FILE, Bundle, SegmentBundle
 from callosity.engine.errors import UsageError
-from callosity.engine.manifest import Role
+from callosity.engine.manifest import Manifest, Role
 from callosity.training.checkpoint import Checkpoint, checkpoint_path
-from callosity.training.recipe import Recipe
+from callosity.training.recipe import DEFAULTS, RECOGNISER, Recipe
 from callosity.training.task import Task
 
 _FITTED_ANEW = {"centres", "telling.weight"}  # these belong to one set of individuals
@@ -25,33 +25,49 @@ class Start:
     fitted: dict[str, dict[str, Any]]
     weights: dict[str, Tensor] | None = None
     onnx: bytes = b""
+    is_partial: bool = False
 
     @classmethod
     def open(cls, place: str, role: Role) -> "Start":
         """`place` is a run's or a bundle's folder, or "shipped"."""
         if place != "shipped" and not Path(place, MANIFEST_FILE).exists():
-            earlier = Checkpoint.load(checkpoint_path(Path(place), role))
+            path, identifier = (checkpoint_path(Path(place), r) for r in (role, "identifier"))
+            if role == "segmenter" and identifier.exists() and not path.exists():
+                return cls._from_identifier(Checkpoint.load(identifier))
+            earlier = Checkpoint.load(path)
             return cls(earlier.recipe, earlier.fitted, earlier.weights)
-        bundle = Bundle(None if place == "shipped" else place)
+        kind = SegmentBundle if role == "segmenter" else Bundle
+        bundle = kind(None if place == "shipped" else place)
         manifest = bundle.manifest
         if (spec := manifest.networks.get(role)) is None:
             raise UsageError(f"the bundle {manifest.name} has no {role} network to start from")
-        recipe = Recipe.model_validate(
-            spec.recipe
-            | {"role": role, "anatomy": manifest.anatomy, "size": spec.size, "window": spec.window}
-        )
-        fitted = {"calibration": manifest.calibration.model_dump()} if role == "identifier" else {}
+        facts: dict[str, Any] = {"role": role, "size": spec.size, "window": spec.window}
+        fitted = {}
+        if isinstance(manifest, Manifest):
+            facts["anatomy"] = manifest.anatomy
+            if role == "identifier":
+                fitted["calibration"] = manifest.calibration.model_dump()
+        recipe = Recipe.model_validate(spec.recipe | facts)
         return cls(recipe, fitted, onnx=bundle.network(role))
 
-    def load_into(self, task: Task) -> None:
+    @classmethod
+    def _from_identifier(cls, earlier: Checkpoint) -> "Start":
+        """A recogniser can begin with a backbone that knows the species' marks already."""
+        kept = earlier.recipe.model_dump(include={"backbone", "mirror", "drop_path"})
+        weights = {
+            f"body.{name}": value
+            for name, value in earlier.weights.items()
+            if name.startswith("trunk.backbone.")
+        }
+        recipe = DEFAULTS["segmenter"].model_copy(update=RECOGNISER | kept)
+        return cls(recipe, {}, weights, is_partial=True)
+
+    def load_into(self, task: Task, device: torch.device | str = "cpu") -> None:
         try:
             if self.weights is None:
-                rng = np.random.default_rng(0)
-                _unfold(
-                    self.onnx,
-                    task.network,
-                    np.stack([task.example(rng)["crop"] for _ in range(64)]),
-                )
+                _unfold(self.onnx, task.network, task.crops(min(64, 2 * task.recipe.batch)))
+            elif self.is_partial:
+                task.network.load_state_dict(task.network.state_dict() | self.weights)
             else:
                 own = task.network.state_dict()
                 task.network.load_state_dict(
@@ -62,6 +78,7 @@ class Start:
                 )
         except (KeyError, RuntimeError) as error:
             raise UsageError(f"the network to start from has another shape: {error}") from error
+        task.network.to(device)
         task.adapt()
 
 

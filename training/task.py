@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from callosity.engine.photo import HostImaging
 from callosity.engine.reading import Pixels
 from callosity.engine.stage import Outputs, Stage
-from callosity.training.networks import Tensors
+from callosity.training.layers import Tensors
 from callosity.training.recipe import Recipe
 
 Example: TypeAlias = dict[str, NDArray[Any]]
@@ -30,7 +31,7 @@ class Task(ABC):
 
     @abstractmethod
     def example(self, rng: Generator) -> Example:
-        """One training example: `crop` and its targets. It depends on `rng` alone."""
+        """One training example: such as `crop` and its targets. It depends on `rng` alone."""
 
     @abstractmethod
     def loss(self, batch: Tensors) -> Tensor: ...
@@ -39,12 +40,17 @@ class Task(ABC):
     def finish(self) -> Findings:
         """Called once, after the last step."""
 
+    def crops(self, count: int) -> Pixels:
+        """Some typical inputs."""
+        rng = np.random.default_rng(0)
+        return np.stack([self.example(rng)["crop"] for _ in range(count)])
+
     def adapt(self) -> None:  # noqa: B027
         """Called when the network has taken over another's weights, before any step."""
 
     def stage(self) -> Stage:
         """The network as the engine would run it."""
-        return Stage(HostImaging(), lambda crops: infer(self.network, crops), self.recipe.size, 16)
+        return Stage(HostImaging(), lambda crops: infer(self.network, crops), self.recipe.size, 4)
 
 
 @torch.no_grad()

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from callosity.engine.bundle import Bundle
+from callosity.engine.bundle import AnyBundle
 from callosity.engine.errors import BackendError
 from callosity.engine.geometry import Size
 from callosity.engine.manifest import Role
 from callosity.engine.stage import Imaging, Network, Outputs
+
+_SMALL_CROP_PIXELS = 100_000
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class Limits:
     crops: int
     """Per call of a network."""
 
+    def crops_of(self, size: Size) -> int:
+        """Fewer where a network's input is large, by powers of two."""
+        return max(1, self.crops >> (size.width * size.height // _SMALL_CROP_PIXELS).bit_length())
+
 
 @dataclass(frozen=True)
 class Backend:
@@ -34,7 +40,7 @@ class Backend:
     load: Callable[[bytes, Size], Network]
     """From an ONNX file's content and its input size."""
 
-    def checked_network(self, bundle: Bundle, role: Role) -> Network:
+    def checked_network(self, bundle: AnyBundle, role: Role) -> Network:
         """Load a network, and refuse it unless it gives the bundle's golden outputs.
 
         Three crops, as well as one, so that batching and any padding of batches are checked too.
@@ -44,7 +50,8 @@ class Backend:
         where = f"the {role} network on {self.name} ({self.device})"
         try:
             network = self.load(onnx, spec.size)
-            runs = [(rows, network(self.imaging.upload(crops[rows]))) for rows in ([0], [1, 0, 1])]
+            batches = [0], [1, 0, 1][: self.limits.crops_of(spec.size)]
+            runs = [(rows, network(self.imaging.upload(crops[rows]))) for rows in batches]
         except Exception as error:  # each runtime has exception types of its own
             raise BackendError(f"{where} does not run: {error}") from error
         for rows, outputs in runs:

@@ -8,9 +8,10 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
+from typing import Any
 
 from callosity.engine.backends.backend import Backend
-from callosity.engine.bundle import Bundle
+from callosity.engine.bundle import AnyBundle
 from callosity.engine.errors import BackendError, MissingExtraError, UsageError
 from callosity.engine.runner import Runner
 
@@ -36,7 +37,7 @@ class Option:
             return str(MissingExtraError(f"{missing[0]} is not installed, so it", self.extra))
         return None
 
-    def open(self, bundle: Bundle, device: str = "auto") -> Runner:
+    def open(self, bundle: AnyBundle, device: str = "auto") -> Runner[Any, Any]:
         """Load the bundle and run its golden check. Raises `BackendError`."""
         device = self.kind if device == "auto" else device
         if (reason := self.obstacle()) is None:
@@ -61,8 +62,12 @@ OPTIONS = (
 """In order of preference."""
 
 
-def open_runner(bundle: Bundle, backend: str = "auto", device: str = "auto") -> Runner:
+def open_runner(
+    bundle: AnyBundle, backend: str | Backend = "auto", device: str = "auto"
+) -> Runner[Any, Any]:
     """The first option that fits the call and passes the bundle's golden check."""
+    if isinstance(backend, Backend):
+        return Runner(bundle, backend)
     if backend not in {"auto", *(option.backend for option in OPTIONS)}:
         raise UsageError(
             f"there is no backend '{backend}': use auto, onnxruntime, tensorrt or torch"

@@ -21,16 +21,16 @@ ort: Any = onnxruntime
 _AVX512_VNNI = 23  # CV_CPU_AVX_512VNNI, which the Python bindings do not name
 
 
-def session_options() -> Any:
+def session_options(threads: int = 1) -> Any:
     options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     options.log_severity_level = 3
     return options
 
 
 class CpuNetwork:
-    def __init__(self, onnx: bytes) -> None:
-        options = session_options()
+    def __init__(self, onnx: bytes, threads: int = 1) -> None:
+        options = session_options(threads)
         if not cv2.checkHardwareSupport(_AVX512_VNNI):
             # Without VNNI the fastest x86 INT8 kernels overflow. The safe ones take over twice as
             # long, and this setting picks them even on some CPUs that have it.

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from callosity.engine.backends.backend import Backend
-from callosity.engine.backends.device import MAX_CROPS, Device, DeviceNetwork, pack
+from callosity.engine.backends.device import Device, DeviceNetwork, pack
 from callosity.engine.backends.graph import fp16_graph, fp32_graph
 from callosity.engine.backends.tensor_imaging import TensorImaging
 from callosity.engine.backends.torch_graph import TorchGraph
@@ -32,12 +32,13 @@ class RecordedNetwork(EagerNetwork):
     def __init__(self, onnx: bytes, size: Size, device: Device) -> None:
         super().__init__(onnx, device)
         self._recordings: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+        most = device.limits.crops_of(size)
         with device.working(), torch.backends.cudnn.flags(enabled=True, benchmark=True):
             self._input = torch.zeros(
-                MAX_CROPS, size.height, size.width, 3, dtype=torch.uint8, device=device.torch
+                most, size.height, size.width, 3, dtype=torch.uint8, device=device.torch
             )
             pool = torch.cuda.graph_pool_handle()  # the largest goes first, and the rest fit in it
-            for power in reversed(range(MAX_CROPS.bit_length())):
+            for power in reversed(range(most.bit_length())):
                 crops = self._input[: 1 << power]
                 for _ in range(2):  # cuDNN picks its kernels now, which it cannot while recording
                     super().run(crops)

@@ -4,11 +4,13 @@ import logging
 import threading
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 from torchvision.io import ImageReadMode, decode_jpeg
@@ -20,12 +22,8 @@ from callosity.engine.errors import PhotoError
 from callosity.engine.geometry import (
     Matrix,
     Size,
-    Window,
-    crop_corners,
-    reduced_from_full,
+    crop_window,
     reduction_for,
-    similarity,
-    transform,
 )
 from callosity.engine.reading import PhotoFile, Pixels
 
@@ -33,33 +31,35 @@ log = logging.getLogger(__name__)
 warnings.filterwarnings("ignore", "The given (buffer|NumPy array) is not writable", module=__name__)
 warnings.filterwarnings("ignore", ".*image decoding and encoding capabilities")
 
+_HUGE_REGION = 30_000_000  # numbers; above this, FP16 is worth one more kernel for the memory saved
+
 
 @dataclass(frozen=True, eq=False)
 class TensorPhoto:
     file: PhotoFile
     pixels: Tensor
     """uint8 (3, height, width), as the file stores them."""
+    check: Future[bool] | None = None
 
 
 class TensorImaging:
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._host = ThreadPoolExecutor(usable_cores(), "callosity-decode")
+        self._host = ThreadPoolExecutor(max(1, usable_cores() - 1), "callosity-decode")
         self._decoding = threading.Lock()
         # nvJPEG writes without waiting for kernels that still read recycled memory. Its output
         # is therefore allocated on a stream that never runs a kernel (pytorch/vision#9606).
         self._decode_stream = torch.cuda.Stream(device.torch) if device.is_gpu else None
 
     def decode(self, files: Sequence[PhotoFile]) -> list[TensorPhoto | PhotoError]:
-        """nvJPEG is not known to refuse cut files, so the CPU proves each one whole meanwhile."""
+        """nvJPEG fills the rest of a cut file with an earlier photo's pixels, and says nothing.
+
+        So a CPU thread proves each file whole, while the GPU goes on with it.
+        """
         direct = [i for i, file in enumerate(files) if file.is_plain_jpeg]
         checks = {i: self._host.submit(jpeg.is_flawless, files[i].data) for i in direct}
-        images = dict(zip(direct, self._decode_jpegs([files[i] for i in direct]), strict=True))
-        photos = {
-            i: TensorPhoto(files[i], image)
-            for i, image in images.items()
-            if image is not None and checks[i].result()
-        }
+        images = zip(direct, self._decode_jpegs([files[i] for i in direct]), strict=True)
+        photos = {i: TensorPhoto(files[i], im, checks[i]) for i, im in images if im is not None}
         others = {
             i: self._host.submit(PhotoError.caught, self._decode_on_host, file)
             for i, file in enumerate(files)
@@ -67,25 +67,20 @@ class TensorImaging:
         }
         return [photos[i] if i in photos else others[i].result() for i in range(len(files))]
 
+    def is_sound(self, photo: TensorPhoto) -> bool:
+        return photo.check is None or photo.check.result()
+
     def warp(self, views: Sequence[tuple[TensorPhoto, Matrix]], size: Size) -> Tensor:
-        regions = [_region(photo, view, size) for photo, view in views]
         with self._device.working():
-            device = self._device.torch
-            maps = torch.tensor(
-                np.array([to_grid[:2].T for _, _, to_grid in regions], np.float32), device=device
-            )
-            xs, ys = (torch.arange(side, device=device, dtype=torch.float32) for side in size)
-            along_x, along_y, origin = maps[:, :, None, None].unbind(1)
-            grids = origin + along_x * xs[:, None] + along_y * ys[:, None, None]
+            regions, to_grids = _regions(views, size)
+            maps = torch.from_numpy(to_grids).to(self._device.torch, non_blocking=True)
+            along_x, along_y, origin = maps.unbind(1)
+            xs, ys = _places(size, self._device.torch)
+            grids = origin.addcmul(along_x, xs).addcmul(along_y, ys).split(1)
             crops = torch.cat(
                 [
-                    F.grid_sample(
-                        self._reduced(region, reduction),
-                        grid,
-                        padding_mode="border",
-                        align_corners=False,
-                    )
-                    for (region, reduction, _), grid in zip(regions, grids.split(1), strict=True)
+                    F.grid_sample(self._reduced(*region), grid, "bilinear", "border", False)
+                    for region, grid in zip(regions, grids, strict=True)
                 ]
             )
             return crops.round_().to(torch.uint8).permute(0, 2, 3, 1).contiguous()
@@ -99,8 +94,10 @@ class TensorImaging:
             return crops.cpu().numpy()
 
     def _reduced(self, region: Tensor, reduction: int) -> Tensor:
-        pixels = region[None].to(torch.float16 if self._device.is_gpu else torch.float32)
-        return (F.avg_pool2d(pixels, reduction) if reduction > 1 else pixels).float()
+        if reduction == 1:
+            return region.float()
+        is_huge = self._device.is_gpu and region.numel() > _HUGE_REGION
+        return F.avg_pool2d(region.half() if is_huge else region.float(), reduction).float()
 
     def _decode_on_host(self, file: PhotoFile) -> TensorPhoto:
         return TensorPhoto(file, self.upload(file.decode()).permute(2, 0, 1))
@@ -129,22 +126,38 @@ class TensorImaging:
         return list(images)
 
 
-def _region(photo: TensorPhoto, view: Matrix, size: Size) -> tuple[Tensor, int, Matrix]:
-    """The pixels that a view needs, their reduction, and the matrix to `grid_sample`'s coordinates.
+@lru_cache(maxsize=16)
+def _places(size: Size, device: torch.device) -> tuple[Tensor, Tensor]:
+    """A crop's columns and rows, to broadcast over (height, width, 2)."""
+    xs, ys = (torch.arange(side, device=device, dtype=torch.float32) for side in size)
+    return xs[:, None], ys[:, None, None]
 
-    The blocks that are averaged line up with those of `HostPhoto`, so both give the same crops.
+
+def _regions(
+    views: Sequence[tuple[TensorPhoto, Matrix]], size: Size
+) -> tuple[list[tuple[Tensor, int]], NDArray[np.float32]]:
+    """The pixels that each view needs with their reduction, and the maps into those pixels.
+
+    A map (3, 1, 1, 2) holds `grid_sample`'s step along x, its step along y, and its origin. The
+    blocks that are averaged line up with those of `HostPhoto`, so both give the same crops.
     """
-    stored_view = photo.file.to_stored @ view
-    reduction = reduction_for(stored_view, photo.file.stored, photo.file.first_reduction)
-    to_reduced = reduced_from_full(reduction) @ stored_view
-    corners = transform(to_reduced, crop_corners(size))
-    last = np.array(photo.file.stored) // reduction - 1
-    left, top = np.floor(corners.min(axis=0)).clip(0, last).astype(int).tolist()
-    right, bottom = (np.ceil(corners.max(axis=0)).clip(0, last).astype(int) + 1).tolist()
-    region = photo.pixels[
-        :, top * reduction : bottom * reduction, left * reduction : right * reduction
+    files = [photo.file for photo, _ in views]
+    stored = np.array([file.to_stored for file in files]) @ np.array([view for _, view in views])
+    reductions = [
+        reduction_for(view, file.stored, file.first_reduction)
+        for view, file in zip(stored, files, strict=True)
     ]
-    to_grid = Window(-1, -1, 1, 1).from_crop(Size(right - left, bottom - top)) @ similarity(
-        1, 0, -left, -top
-    )
-    return region, reduction, to_grid @ to_reduced
+    blocks = np.array(reductions)[:, None]
+    maps = stored[:, :2].mT / blocks[:, None]
+    maps[:, 2] += 0.5 / blocks - 0.5
+    corners = crop_window(size).corners() @ maps[:, :2] + maps[:, 2:]
+    last = np.array([file.stored for file in files]) // blocks - 1
+    starts = np.floor(corners.min(axis=1)).clip(0, last).astype(int)
+    sides = np.ceil(corners.max(axis=1)).clip(0, last).astype(int) + 1 - starts
+    maps[:, 2] += 0.5 - starts - sides / 2
+    regions = []
+    for (photo, _), (x, y), (width, height), reduction in zip(
+        views, (starts * blocks).tolist(), (sides * blocks).tolist(), reductions, strict=True
+    ):
+        regions.append((photo.pixels[None, :, y : y + height, x : x + width], reduction))
+    return regions, (2 * maps / sides[:, None]).astype(np.float32)[:, :, None, None]

@@ -9,7 +9,7 @@ from callosity.engine.backends.backend import Backend
 from callosity.engine.backends.device import Device, DeviceNetwork, pack
 from callosity.engine.backends.graph import fp16_graph
 from callosity.engine.backends.tensor_imaging import TensorImaging
-from callosity.engine.backends.tensorrt_plan import PROFILES, TensorRT
+from callosity.engine.backends.tensorrt_plan import TensorRT, profiles
 from callosity.engine.bundle import INPUT
 from callosity.engine.geometry import Size
 
@@ -23,8 +23,10 @@ class PlanNetwork(DeviceNetwork):
         self._trt = trt
         self._contexts = []
         with device.working():
-            self._engine = trt.engine(model.SerializeToString(), size)  # must outlive its contexts
-            for index, (_, _, most) in enumerate(PROFILES):
+            crops = device.limits.crops_of(size)
+            # The engine must outlive its contexts.
+            self._engine = trt.engine(model.SerializeToString(), size, crops)
+            for index, (_, _, most) in enumerate(profiles(crops)):
                 context = trt.checked(self._engine.create_execution_context(), "create a context")
                 trt.checked(
                     context.set_optimization_profile_async(index, device.stream_handle),

@@ -16,8 +16,13 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 OLDEST, NEWEST_MAJOR = (10, 3), 11
-PROFILES = ((1, 1, 2), (3, 8, 16), (17, 32, 64))
+_PROFILES = ((1, 1, 2), (3, 8, 16), (17, 32, 64))
 """The least, the likeliest and the most crops that each optimisation profile is tuned for."""
+
+
+def profiles(most: int) -> list[tuple[int, ...]]:
+    """The profiles of a network that is never given more crops than this."""
+    return [tuple(min(count, most) for count in each) for each in _PROFILES if each[0] <= most]
 
 
 class TensorRT:
@@ -50,9 +55,9 @@ class TensorRT:
             raise BackendError(f"TensorRT could not {action}: {causes or 'it gave no reason'}")
         return result
 
-    def engine(self, onnx: bytes, size: Size) -> Any:
+    def engine(self, onnx: bytes, size: Size, most: int) -> Any:
         """The engine for an FP16 graph: from the cache, or built and then cached."""
-        path = self.plan_path(onnx)
+        path = self.plan_path(onnx, most)
         if (plan := _read_plan(path)) and (
             engine := self._runtime.deserialize_cuda_engine(plan)
         ) is not None:
@@ -60,7 +65,7 @@ class TensorRT:
         log.warning(
             "building a TensorRT plan for %s; this happens once and may take minutes", self.gpu
         )
-        plan = self._build(onnx, size)
+        plan = self._build(onnx, size, most)
         engine = self.checked(self._runtime.deserialize_cuda_engine(plan), "load the plan it built")
         try:
             with replacing(path) as temporary:
@@ -71,18 +76,18 @@ class TensorRT:
             )
         return engine
 
-    def plan_path(self, onnx: bytes) -> Path:
+    def plan_path(self, onnx: bytes, most: int) -> Path:
         key = (
             sha256(onnx),
             self.module.__version__,
             self.gpu,
             platform.system(),
             platform.machine(),
-            PROFILES,
+            profiles(most),
         )
         return user_cache_path("callosity") / "tensorrt" / f"{sha256(repr(key).encode())}.plan"
 
-    def _build(self, onnx: bytes, size: Size) -> bytes:
+    def _build(self, onnx: bytes, size: Size, most: int) -> bytes:
         trt = self.module
         builder = self.checked(trt.Builder(self._logger), "create a builder")
         flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
@@ -92,7 +97,7 @@ class TensorRT:
             self._errors += [str(parser.get_error(i)) for i in range(parser.num_errors)]
         self.checked(parsed, "parse the network")
         config = self.checked(builder.create_builder_config(), "create a configuration")
-        for batches in PROFILES:
+        for batches in profiles(most):
             profile = self.checked(builder.create_optimization_profile(), "create a profile")
             profile.set_shape(INPUT, *[(batch, size.height, size.width, 3) for batch in batches])
             self.checked(

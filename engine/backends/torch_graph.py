@@ -15,6 +15,7 @@ from callosity.engine.bundle import INPUT
 from callosity.engine.errors import BackendError
 
 _TYPES = {TensorProto.FLOAT: torch.float32, TensorProto.FLOAT16: torch.float16}
+_BILINEAR = {(b"linear", b"half_pixel"), (b"linear", b"pytorch_half_pixel")}
 
 
 def _padding(pads: Sequence[int]) -> list[int]:
@@ -53,9 +54,10 @@ def _reduce(reduce: Callable[..., Tensor], x: Tensor, axes: list[int], **a: Any)
 
 
 def _resize(x: Tensor, _roi: None, scales: list[float], **a: Any) -> Tensor:
-    if a.get("mode", b"nearest") != b"nearest":
-        raise BackendError("the torch backend resizes by nearest neighbour only")
-    return F.interpolate(x, scale_factor=scales[2:])
+    mode = a.get("mode", b"nearest"), a.get("coordinate_transformation_mode", b"half_pixel")
+    if mode[0] != b"nearest" and mode not in _BILINEAR:
+        raise BackendError("the torch backend resizes by nearest neighbour, or bilinearly")
+    return F.interpolate(x, None, scales[2:], "bilinear" if mode in _BILINEAR else "nearest")
 
 
 def _slice(
@@ -92,6 +94,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "LayerNormalization": lambda x, scale, bias=None, epsilon=1e-5, **_: F.layer_norm(
         x, scale.shape, scale, bias, epsilon
     ),
+    "Log": torch.log,
     "MatMul": torch.matmul,
     "MaxPool": partial(_pool, F.max_pool2d),
     "Mul": torch.mul,

@@ -142,23 +142,81 @@ class Embeddings(_message.Message):
     animals: _containers.RepeatedCompositeFieldContainer[Embedding]
     def __init__(self, photo: _Optional[str] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., model: _Optional[str] = ..., animals: _Optional[_Iterable[_Union[Embedding, _Mapping]]] = ...) -> None: ...
 
+class SegmentRequest(_message.Message):
+    __slots__ = ("data", "name", "threshold", "min_area", "all_regions", "mask", "overlay")
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    MIN_AREA_FIELD_NUMBER: _ClassVar[int]
+    ALL_REGIONS_FIELD_NUMBER: _ClassVar[int]
+    MASK_FIELD_NUMBER: _ClassVar[int]
+    OVERLAY_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    name: str
+    threshold: float
+    min_area: float
+    all_regions: bool
+    mask: bool
+    overlay: bool
+    def __init__(self, data: _Optional[bytes] = ..., name: _Optional[str] = ..., threshold: _Optional[float] = ..., min_area: _Optional[float] = ..., all_regions: bool = ..., mask: bool = ..., overlay: bool = ...) -> None: ...
+
+class Region(_message.Message):
+    __slots__ = ("label", "score", "box", "area")
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    BOX_FIELD_NUMBER: _ClassVar[int]
+    AREA_FIELD_NUMBER: _ClassVar[int]
+    label: str
+    score: float
+    box: Box
+    area: int
+    def __init__(self, label: _Optional[str] = ..., score: _Optional[float] = ..., box: _Optional[_Union[Box, _Mapping]] = ..., area: _Optional[int] = ...) -> None: ...
+
+class Segmentation(_message.Message):
+    __slots__ = ("photo", "width", "height", "regions", "mask", "overlay")
+    PHOTO_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    REGIONS_FIELD_NUMBER: _ClassVar[int]
+    MASK_FIELD_NUMBER: _ClassVar[int]
+    OVERLAY_FIELD_NUMBER: _ClassVar[int]
+    photo: str
+    width: int
+    height: int
+    regions: _containers.RepeatedCompositeFieldContainer[Region]
+    mask: bytes
+    overlay: bytes
+    def __init__(self, photo: _Optional[str] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., regions: _Optional[_Iterable[_Union[Region, _Mapping]]] = ..., mask: _Optional[bytes] = ..., overlay: _Optional[bytes] = ...) -> None: ...
+
+class SegmentAnswer(_message.Message):
+    __slots__ = ("segmentation", "error")
+    SEGMENTATION_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    segmentation: Segmentation
+    error: PhotoError
+    def __init__(self, segmentation: _Optional[_Union[Segmentation, _Mapping]] = ..., error: _Optional[_Union[PhotoError, _Mapping]] = ...) -> None: ...
+
 class ListBundlesRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class Bundle(_message.Message):
-    __slots__ = ("name", "model", "backend", "device", "keypoints")
+    __slots__ = ("name", "model", "backend", "device", "keypoints", "chain", "classes")
     NAME_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     BACKEND_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     KEYPOINTS_FIELD_NUMBER: _ClassVar[int]
+    CHAIN_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
     name: str
     model: str
     backend: str
     device: str
     keypoints: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ..., backend: _Optional[str] = ..., device: _Optional[str] = ..., keypoints: _Optional[_Iterable[str]] = ...) -> None: ...
+    chain: str
+    classes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ..., backend: _Optional[str] = ..., device: _Optional[str] = ..., keypoints: _Optional[_Iterable[str]] = ..., chain: _Optional[str] = ..., classes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ListBundlesResponse(_message.Message):
     __slots__ = ("bundles",)

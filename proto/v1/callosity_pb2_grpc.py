@@ -276,6 +276,123 @@ class Identifier(object):
             _registered_method=True)
 
 
+class SegmenterStub(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Segment = channel.unary_unary(
+                '/callosity.v1.Segmenter/Segment',
+                request_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.SegmentRequest.SerializeToString,
+                response_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Segmentation.FromString,
+                _registered_method=True)
+        self.SegmentStream = channel.stream_stream(
+                '/callosity.v1.Segmenter/SegmentStream',
+                request_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.SegmentRequest.SerializeToString,
+                response_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.SegmentAnswer.FromString,
+                _registered_method=True)
+
+
+class SegmenterServicer(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def Segment(self, request, context):
+        """Which pixels of one photo show each of the bundle's classes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SegmentStream(self, request_iterator, context):
+        """One answer for each photo, in order, with the rules of IdentifyStream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_SegmenterServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Segment': grpc.unary_unary_rpc_method_handler(
+                    servicer.Segment,
+                    request_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.SegmentRequest.FromString,
+                    response_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Segmentation.SerializeToString,
+            ),
+            'SegmentStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.SegmentStream,
+                    request_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.SegmentRequest.FromString,
+                    response_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.SegmentAnswer.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'callosity.v1.Segmenter', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('callosity.v1.Segmenter', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Segmenter(object):
+    """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def Segment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/callosity.v1.Segmenter/Segment',
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.SegmentRequest.SerializeToString,
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.Segmentation.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SegmentStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/callosity.v1.Segmenter/SegmentStream',
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.SegmentRequest.SerializeToString,
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.SegmentAnswer.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
 class CatalogStub(object):
     """Every change is one transaction, and is used from the next photo on. Changes need a curator's
     token where the server has authentication. What the catalog refuses gets FAILED_PRECONDITION.

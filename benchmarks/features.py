@@ -1,0 +1,169 @@
+"""Times every other feature, each on a small and a large input made from the photos given."""
+
+import io
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib.util import find_spec
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import psutil
+from PIL import Image
+
+from callosity.benchmarks.load import closed_loop, streamed
+from callosity.benchmarks.process import peak_memory_mb
+from callosity.benchmarks.speed import Row
+from callosity.engine import Catalog, Engine, Upload
+from callosity.engine.errors import UsageError
+from callosity.server import Client
+from callosity.server.server import serving
+
+_FORMATS: dict[str, tuple[str, dict[str, Any]]] = {
+    "JPEG": ("JPEG", {"quality": 90}),
+    "progressive JPEG": ("JPEG", {"quality": 90, "progressive": True}),
+    "PNG": ("PNG", {"compress_level": 1}),
+    "TIFF": ("TIFF", {}),
+    "TIFF, LZW": ("TIFF", {"compression": "tiff_lzw"}),
+    "WebP": ("WEBP", {"quality": 90, "method": 0}),
+    "BMP": ("BMP", {}),
+}
+
+
+def time_features(photos: Sequence[Upload], seconds: float, surveyed: int) -> Iterator[Row]:
+    engine = Engine(device="cpu")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        yield from _formats(engine, photos[0], seconds)
+        yield from _starts(folder, photos[0])
+        yield from _enrolling(folder, photos)
+        yield from _videos(folder, photos)
+        if find_spec("timm"):
+            yield from _examples(engine, folder, photos, seconds)
+        for count in (surveyed // 10, surveyed):
+            own = streamed(engine.identify_many, photos, seconds).photos_per_s
+            row = _survey(_linked(folder / f"{count}", photos, count), count)
+            yield {"feature": "survey", **row, "engine_photos_per_s": own}
+
+
+def _formats(engine: Engine, photo: Upload, seconds: float) -> Iterator[Row]:
+    image = Image.open(io.BytesIO(photo.data)).convert("RGB")
+    for name, (kind, options) in _FORMATS.items():
+        image.save(file := io.BytesIO(), kind, **options)
+        timing = closed_loop(
+            lambda b: engine.identify(b[0]), [Upload(name, file.getvalue())], seconds / 5
+        )
+        yield {"feature": f"identify {name}", "input": f"{image.size}", "ms": timing.p50_ms}
+
+
+def _starts(folder: Path, photo: Upload) -> Iterator[Row]:
+    (path := folder / "photo.jpg").write_bytes(photo.data)
+    for arguments in (["--help"], ["identify", path], ["segment", path]):
+        times = [_command(*arguments)[0] for _ in range(5)]
+        yield {"feature": f"cold {arguments[0]}", "ms": float(np.median(times)) * 1000}
+
+
+def _enrolling(folder: Path, photos: Sequence[Upload]) -> Iterator[Row]:
+    for count in (1, 200):
+        # A trailer makes each copy another file.
+        copies = [
+            Upload(f"{i}.jpg", p.data + bytes(i))
+            for i, p in enumerate(islice(cycle(photos), count))
+        ]
+        named = [(f"w{i % 50}", copy) for i, copy in enumerate(copies)]
+        here, there = (
+            Engine(None, Catalog.create(folder / f"{side}{count}.sqlite").path, device="cpu")
+            for side in "ab"
+        )
+        (labels := folder / f"enrol{count}" / "w").mkdir(parents=True)
+        for name, data in copies:
+            (labels / name).write_bytes(data)
+        with serving([there]) as addresses, Client(addresses.grpc) as client:
+            ways: dict[str, Callable[[], object]] = {
+                "Python": partial(here.enrol, named),
+                "gRPC": partial(client.enrol, named),
+                "CLI": partial(
+                    _command, "catalog", "add", labels.parent, "--catalog", labels / "c"
+                ),
+            }
+            for interface, enrol in ways.items():
+                start = time.perf_counter()
+                enrol()
+                rate = count / (time.perf_counter() - start)
+                yield {"feature": f"enrol, {interface}", "input": count, "photos_per_s": rate}
+
+
+def _videos(folder: Path, photos: Sequence[Upload]) -> Iterator[Row]:
+    """H.264 at 1080p and 30 frames a second, drifting over one photo."""
+    pixels = np.asarray(Image.open(io.BytesIO(photos[0].data)).convert("RGB").resize((2048, 1366)))
+    frames = [
+        av.VideoFrame.from_ndarray(pixels[y : y + 1080, :1920].copy(), "rgb24").reformat(
+            format="yuv420p"
+        )
+        for y in range(100, 220, 4)
+    ]
+    for length_s in (6, 60):
+        (place := folder / f"video{length_s}").mkdir()
+        with av.open(place / "dive.mp4", "w") as video:
+            stream = video.add_stream("h264", 30, {"preset": "ultrafast"}, width=1920, height=1080)
+            for number, frame in enumerate(islice(cycle(frames), 30 * length_s)):
+                frame.pts = number
+                video.mux(stream.encode(frame))
+            video.mux(stream.encode())
+        yield {"feature": "survey of video, in seconds", **_survey(place, length_s)}
+
+
+def _examples(
+    engine: Engine, folder: Path, photos: Sequence[Upload], seconds: float
+) -> Iterator[Row]:
+    """How fast one core makes training examples, with the engine's own answers for labels."""
+    from callosity.training import run
+    from callosity.training.material import Frame, Material
+
+    paths = sorted(_linked(folder / "training", photos, len(photos)).iterdir())
+    found = {path: engine.identify(path).animals for path in paths}
+    material = Material([Frame(path, (a[0].pose,), (path.stem,)) for path, a in found.items() if a])
+    for role in ("locator", "keypoints", "segmenter"):
+        task = run.TASKS[role](run.plan(role, {"pretrained": False, "classes": ["head"]}), material)
+        make = partial(task.example, np.random.default_rng(0))
+        timing = closed_loop(lambda _: make(), photos, seconds / 2)  # noqa: B023
+        yield {"feature": f"examples for the {role}", "photos_per_s": timing.photos_per_s}
+
+
+def _linked(folder: Path, photos: Sequence[Upload], count: int) -> Path:
+    folder.mkdir()
+    for number in range(count):
+        if number < len(photos):
+            (folder / f"{number:06}.jpg").write_bytes(photos[number].data)
+        else:
+            os.link(folder / f"{number % len(photos):06}.jpg", folder / f"{number:06}.jpg")
+    return folder
+
+
+def _survey(folder: Path, count: int) -> Row:
+    """The whole command, from its start to the review page; then the same with nothing to do."""
+    call = "survey", folder, "--out", folder / "out", "--device", "cpu"
+    (first_s, peak_mb), (again_s, _) = _command(*call), _command(*call)
+    return {"input": count, "photos_per_s": count / first_s, "peak_mb": peak_mb, "again_s": again_s}
+
+
+def _command(*arguments: object) -> tuple[float, float]:
+    """Its seconds, and its peak memory in MB."""
+    command = [sys.executable, "-m", "callosity.cli", *map(str, arguments)]
+    start, peak = time.perf_counter(), 0.0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:  # noqa: S603
+        while process.poll() is None:
+            with suppress(OSError, IndexError, psutil.Error):  # it has just ended
+                peak = peak_memory_mb(process.pid)
+            time.sleep(max(0.002, (time.perf_counter() - start) / 200))
+    if process.returncode > 1:
+        raise UsageError(f"callosity {arguments[0]} failed on these photos")
+    return time.perf_counter() - start, peak

@@ -1,0 +1,87 @@
+"""`callosity segment` and `callosity draft`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from callosity.cli import options
+from callosity.cli.identify import find_photos
+from callosity.cli.output import note, print_answer, tracked
+
+
+def segment(
+    paths: options.Paths,
+    models: options.Models = None,
+    threshold: options.Threshold = None,
+    min_area: options.MinArea = None,
+    all_regions: options.AllRegions = False,
+    masks: Annotated[
+        Path | None, Option(metavar="DIR", help="Save each photo's mask here, as a PNG.")
+    ] = None,
+    overlays: Annotated[
+        Path | None, Option(metavar="DIR", help="Save each photo with its heat and regions here.")
+    ] = None,
+    server: options.Server = None,
+    backend: options.Backend = "auto",
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Show which pixels of photos are the animal, or which individual."""
+    from callosity.engine import PhotoError, SegmentRequest
+    from callosity.engine.files import save
+    from callosity.engine.folders import mirrored
+
+    photos = find_photos(paths, masks, overlays)
+    places = {
+        kind: mirrored(photos, paths, folder, suffix)
+        for kind, folder, suffix in (("mask", masks, ".png"), ("overlay", overlays, ".jpg"))
+        if folder
+    }
+    requests = (
+        SegmentRequest(photo, threshold, min_area, all_regions, bool(masks), bool(overlays))
+        for photo in photos
+    )
+    failed = False
+    with options.open_target(models, None, backend, device, server, "segment") as target:
+        answers = tracked(target.segment_many(requests), len(photos), "Segmenting")
+        for answer, photo in zip(answers, photos, strict=True):
+            failed |= isinstance(answer, PhotoError)
+            for kind in () if isinstance(answer, PhotoError) else places:
+                save(places[kind][photo], getattr(answer, kind))
+            print_answer(answer, as_json=as_json)
+    raise Exit(int(failed))
+
+
+def draft(
+    labels: Annotated[
+        Path, Argument(metavar="LABELS", help="A folder of photos, a sheet or a COCO file.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="For the drafts and their contact sheets.")],
+    models: options.Models = None,
+    masks: options.Masks = None,
+    split: options.Splits = None,
+    threshold: options.Threshold = None,
+    server: options.Server = None,
+    backend: options.Backend = "auto",
+    device: options.Device = "auto",
+) -> None:
+    """Let a locator draft a rectangular mask for each photo that has no mask."""
+    from callosity.engine.masks import CONTACT_SHEETS, read_masked
+    from callosity.training import drafting
+
+    out.mkdir(parents=True, exist_ok=True)
+    photos = read_masked(labels, split or (), masks, out)
+    with options.open_target(models, None, backend, device, server, "segment") as target:
+        job = drafting.Drafting(photos, labels if labels.is_dir() else labels.parent, out)
+        outcomes = list(tracked(job.run(target, threshold), len(job.places), "Drafting"))
+    for outcome in outcomes:
+        if outcome.problem:
+            note(outcome.problem)
+    drafted = sum(outcome.problem is None for outcome in outcomes)
+    print(
+        f"drafted {drafted} of {len(outcomes)} photos; {len(photos) - len(outcomes)} had a mask "
+        f"or a draft, or show no animal.\nCheck them in {out / CONTACT_SHEETS}, and delete or "
+        "repaint any draft that is wrong."
+    )
+    raise Exit(int(any(outcome.failed for outcome in outcomes)))
