@@ -10,12 +10,12 @@ from callosity.engine.entries import Crop
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.geometry import Size
 from callosity.engine.identify import IdentifyChain, Sighting
-from callosity.engine.manifest import Role
+from callosity.engine.manifest import Manifest, Role
 from callosity.engine.reading import PhotoFile
 from callosity.engine.request import Request
 from callosity.engine.stage import Photo, Stage, on_host
 
-PASSPORT_SPAN_PX, SCENE_PX = 224, 448
+SCENE_PX = 448
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ class Observation:
         return self.sightings[0]
 
 
+def shown_passport(manifest: Manifest) -> Size:
+    """As detailed as the identifier's input. A finer picture could cost a second decode."""
+    spec = manifest.networks["identifier"]
+    return manifest.anatomy.passport.size(spec.size.width / (spec.window.right - spec.window.left))
+
+
 class Observer:
     def __init__(self, bundle: Bundle, stages: Mapping[Role, Stage]) -> None:
         self._chain = IdentifyChain(bundle, stages)
@@ -60,8 +66,8 @@ class Observer:
         return results
 
     def _pictures(self, photo: Photo, sightings: Sequence[Sighting]) -> list[bytes]:
-        window, imaging = self._chain.manifest.anatomy.passport, self._chain.identifier.imaging
-        size = window.size(PASSPORT_SPAN_PX)
+        manifest, imaging = self._chain.manifest, self._chain.identifier.imaging
+        window, size = manifest.anatomy.passport, shown_passport(manifest)
         views = [(sighting.from_head @ window.from_crop(size), size) for sighting in sightings]
         return [
             pictures.jpeg(on_host(imaging, photo, *view))

@@ -18,7 +18,6 @@ from callosity.engine.geometry import (
 from callosity.engine.reading import PhotoFile, Pixels
 
 _EDGE_ROWS = 32  # a decoder smooths colours across rows, so the last ones of a part differ
-_SPARE_ROWS = 160  # the next view of a head lies a little off the first
 
 
 class Raster:
@@ -73,18 +72,20 @@ class HostPhoto(Raster):
     ) -> Pixels:
         stored_view = self.file.to_stored @ view
         if (reduction := reduction_for(stored_view, self.stored, self._first)) < self._first:
-            lowest = np.abs(transform(stored_view, crop_window(size).corners())[:, 1]).max()
-            self._decode_finer(reduction, int(lowest))
+            corners = transform(stored_view, crop_window(size).corners())
+            # The next view of a head lies a little off the first, or shows more of it.
+            spare = int(np.ptp(corners, axis=0).max() * 2 / 3)
+            self._decode_finer(reduction, int(np.abs(corners[:, 1]).max()), spare)
         return super().warp(stored_view, size, out, border)
 
-    def _decode_finer(self, reduction: int, row: int) -> None:
+    def _decode_finer(self, reduction: int, row: int, spare: int) -> None:
         """First only down to the head that needs it; then, if another lies lower, all the way.
 
         The rows that a view reads are the same either way, so the order of views changes nothing.
         """
         held = len(self._copies.get(reduction, ())) * reduction
         if held < min(row + _EDGE_ROWS, self.stored.height):
-            rows = None if held else (row + _SPARE_ROWS) // _EDGE_ROWS * _EDGE_ROWS
+            rows = None if held else ((row + spare) // _EDGE_ROWS + 2) * _EDGE_ROWS
             self._copies[reduction] = self.file.decode(reduction, rows)
 
 

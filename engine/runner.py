@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
-from callosity.engine.backends.backend import Backend
+from callosity.engine.backends.backend import Backend, busy_lane
 from callosity.engine.bundle import AnyBundle
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.observation import Observation, Observer
@@ -100,7 +100,8 @@ class Runner(Generic[_Request, _Result]):
     def _isolating(self, jobs: Sequence[tuple[_Request, PhotoFile]]) -> list[_Result | PhotoError]:
         """Halve a batch that fails, say for lack of memory, down to single photos."""
         try:
-            return self._run(jobs)
+            with busy_lane():
+                return self._run(jobs)
         except Exception as error:
             name = jobs[0][0].name
             if len(jobs) == 1:

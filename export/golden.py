@@ -28,8 +28,7 @@ def golden_sample(
         for onnx in (stored, fp32_graph(stored).SerializeToString())
     )
     spreads = {
-        name: float(np.concatenate([value, exact[name]]).std())
-        for name, value in on_real_crops.items()
+        name: float(max(real.std(), exact[name].std())) for name, real in on_real_crops.items()
     }
 
     def errors(rows: list[int]) -> dict[str, float]:
@@ -45,7 +44,8 @@ def golden_sample(
     }
     if loose := [name for name, spread in spreads.items() if tolerances[name] > 0.75 * spread]:
         raise BundleError(
-            f"rounding disturbs '{loose[0]}' too much for a golden check to mean anything"
+            f"rounding disturbs '{loose[0]}' too much for a golden check to mean anything: "
+            "try --precision fp16"
         )
     return crops[kept], _rows(exact, kept), tolerances
 
@@ -55,10 +55,10 @@ def _rows(outputs: Outputs, rows: list[int]) -> Outputs:
 
 
 def _pattern(rng: np.random.Generator, size: Size) -> Pixels:
-    """A row of pale spots on a dark oval, over soft colours."""
-    image = cv2.resize(
-        rng.integers(40, 140, (4, 6, 3), np.uint8), size, interpolation=cv2.INTER_LINEAR
-    )
+    """A row of pale spots on a dark oval, over soft colours with a grain."""
+    colours = cv2.resize(rng.uniform(40, 140, (4, 6, 1)) + rng.uniform(-15, 15, (4, 6, 3)), size)
+    grain = cv2.resize(rng.normal(0, 15, (size.height // 4, size.width // 4)), size)
+    image = np.clip(colours + grain[..., None], 0, 255).astype(np.uint8)
     x, y, reach = size.width // 2, size.height // 2, min(size.width // 3, 40)
     cv2.ellipse(
         image, (x, y), (reach * 4 // 3, reach // 2), 0, 0, 360, (35, 35, 45), -1, cv2.LINE_AA

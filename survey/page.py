@@ -14,7 +14,7 @@ from callosity.engine import Engine, pictures
 from callosity.engine.bundle import sha256
 from callosity.engine.files import replacing
 from callosity.engine.geometry import invert
-from callosity.engine.observation import PASSPORT_SPAN_PX
+from callosity.engine.observation import shown_passport
 from callosity.engine.photo import HostPhoto
 from callosity.engine.reading import PhotoFile
 
@@ -46,8 +46,8 @@ class Pictures:
         """The catalog's newest passports of an individual, cut as the survey's own are."""
         if individual in self.of_candidates or self._engine.info().chain != "identify":
             return
-        window = self._engine.bundle.manifest.anatomy.passport
-        size = window.size(PASSPORT_SPAN_PX)
+        manifest = self._engine.bundle.manifest
+        window, size = manifest.anatomy.passport, shown_passport(manifest)
         self.of_candidates[individual] = []
         for crop in self._engine.catalog.crops(individual, _PER_CANDIDATE):
             photo = HostPhoto(PhotoFile.open(crop.jpeg))

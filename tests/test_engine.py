@@ -234,3 +234,8 @@ def test_small_heads_in_a_50_mp_frame_are_each_found_once_though_on_a_seam(engin
     whales = [Whale(0, *corner, 70, 1), Whale(1, *overlap, 110, 3), Whale(2, 8300, 5500, 200, 5)]
     found = sorted(engine.identify(draw_photo(whales, 0, size)).animals, key=lambda a: span(a.pose))
     assert [miss(a.pose, w.pose) < 0.3 for a, w in zip(found, whales, strict=True)] == [True] * 3
+
+
+def test_a_lone_photo_on_several_threads_gets_the_same_numbers():
+    fresh = Engine(device="cpu")
+    assert len({fresh.embed(photo()).animals[0].vector for _ in range(12)}) == 1

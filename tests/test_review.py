@@ -66,7 +66,7 @@ def test_from_a_survey_to_the_catalog(page, curated, tmp_path):
     expect(cards).to_have_count(4)
     expect(cards.first.locator(".photo")).to_have_text("<b>.jpg")
     expect(page.locator("#track circle")).to_have_count(4)
-    assert page.evaluate("[...document.images].every((image) => image.naturalWidth >= 448)")
+    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 350)")
     assert cards.first.locator("li img").count() == 6
 
     name(page, new)

@@ -1,7 +1,9 @@
 """What the engine needs from a backend, and the check that every backend must pass."""
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,6 +77,23 @@ def rms_errors(outputs: Outputs, expected: Outputs) -> dict[str, float]:
         else np.inf
         for name, wanted in expected.items()
     }
+
+
+_busy_lanes: set[int] = set()
+
+
+@contextmanager
+def busy_lane() -> Iterator[None]:
+    """Counts this thread as one that keeps a core busy, whichever engine it works for."""
+    _busy_lanes.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _busy_lanes.discard(threading.get_ident())
+
+
+def is_only_lane() -> bool:
+    return len(_busy_lanes) == 1
 
 
 def usable_cores() -> int:

@@ -1,12 +1,14 @@
 """ONNX Runtime on the CPU: the backend of a plain install."""
 
 import os
+from functools import cache, partial
 from typing import Any
 
 import cv2
 
-from callosity.engine.backends.backend import Backend, cpu_limits
+from callosity.engine.backends.backend import Backend, cpu_limits, is_only_lane, usable_cores
 from callosity.engine.bundle import INPUT
+from callosity.engine.geometry import Size
 from callosity.engine.photo import HostImaging
 from callosity.engine.reading import Pixels
 from callosity.engine.stage import Outputs
@@ -18,12 +20,15 @@ import onnxruntime
 ort: Any = onnxruntime
 """For other modules to use, so that none can import it with its telemetry on."""
 
+_MOST_THREADS = 4  # these networks are too small to gain from more
+_LONE_CALLS = 6
 _AVX512_VNNI = 23  # CV_CPU_AVX_512VNNI, which the Python bindings do not name
 
 
 def session_options(threads: int = 1) -> Any:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # when a call ends
     options.log_severity_level = 3
     return options
 
@@ -42,8 +47,24 @@ class CpuNetwork:
         return dict(zip(self._names, self._session.run(None, {INPUT: crops}), strict=True))
 
 
+class ElasticNetwork:
+    """One thread under load, and a few for a photo that has the machine to itself.
+
+    Both give the same numbers. The second copy is loaded only once lone photos keep coming.
+    """
+
+    def __init__(self, onnx: bytes, _: Size) -> None:
+        self._narrow = CpuNetwork(onnx)
+        self._threads = min(usable_cores(), _MOST_THREADS)
+        self._wide = cache(partial(CpuNetwork, onnx, self._threads))
+        self._lone_calls = 0
+
+    def __call__(self, crops: Pixels) -> Outputs:
+        self._lone_calls = self._lone_calls + 1 if is_only_lane() else 0
+        is_wide = self._lone_calls > _LONE_CALLS and self._threads > 1
+        return (self._wide() if is_wide else self._narrow)(crops)
+
+
 def backend(device: str) -> Backend:
     cv2.setNumThreads(1)
-    return Backend(
-        "onnxruntime", device, cpu_limits(), HostImaging(), lambda onnx, _: CpuNetwork(onnx)
-    )
+    return Backend("onnxruntime", device, cpu_limits(), HostImaging(), ElasticNetwork)
