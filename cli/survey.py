@@ -61,6 +61,7 @@ def survey(
 ) -> None:
     """Work through a flight's or a season's photos, and write tables and a review page."""
     from callosity.engine.errors import UsageError
+    from callosity.survey import decisions
     from callosity.survey.exports import WildbookFacts
     from callosity.survey.report import Reporting
     from callosity.survey.sightings import read_watch_list
@@ -76,6 +77,7 @@ def survey(
         options.require("A cluster", "ray", "ray")
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder")
+    decisions.Decisions(out / decisions.FILE)  # its faults are named now, not after the work
     genus, _, epithet = (species or ("" if models else "Eubalaena glacialis")).partition(" ")
     here = ("onnxruntime", "cpu") if ray else (backend, device)  # the driver only ranks
     engine = options.open_engine(models, catalog, *here, chain)

@@ -82,7 +82,7 @@ def _tasks(jobs: list[Job]) -> Iterator[list[Job]]:
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
     with ExitStack() as stack:
-        settings = {"RAY_USAGE_STATS_ENABLED": "0"}
+        settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_BACKEND_LOG_LEVEL": "fatal"}
         if address == "local":
             # Even with its statistics off, Ray asks three clouds' metadata services where it runs.
             # Those requests go to a port that we hold and never listen on.

@@ -1,12 +1,13 @@
 """A survey: which files still need work, and their results on the way into the journal."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from callosity.engine import Engine
 from callosity.engine.errors import UsageError
-from callosity.engine.folders import PHOTO_SUFFIXES, list_photos
+from callosity.engine.folders import PHOTO_SUFFIXES, Listing, list_photos
 from callosity.survey import journal, video
 from callosity.survey.journal import Journal, Known
 from callosity.survey.results import PASSING, Job, Result, Stamp, checksum
@@ -23,8 +24,10 @@ class Inventory:
 
 class Survey:
     def __init__(self, engine: Engine, folder: Path, out: Path, method: Method) -> None:
-        if folder.resolve() == out.resolve():
-            raise UsageError(f"{out} holds the photos: give the results a folder of their own")
+        is_new = out.is_dir() and not (out / journal.FILE).exists()
+        is_inside = out.resolve().is_relative_to(folder.resolve())
+        if folder.resolve() == out.resolve() or (is_new and is_inside and _listing(out).photos):
+            raise UsageError(f"{out} holds photos: give the results a folder of their own")
         self.engine, self.folder, self.out = engine, folder.absolute(), out.absolute()
         self.worker = Worker(engine, self.folder, method)
         self._keys = {
@@ -39,11 +42,7 @@ class Survey:
         """The photos and videos that are in the folder now, outside any survey's results."""
         if not self.folder.is_dir():
             return Inventory({})
-        listing = list_photos(
-            [self.folder],
-            lambda folder: folder == self.out or (folder / journal.FILE).exists(),
-            PHOTO_SUFFIXES | video.SUFFIXES,
-        )
+        listing = _listing(self.folder)
         start = len(self.folder.as_posix().rstrip("/")) + 1
         files = {path.as_posix()[start:]: Stamp.of(path) for path in listing.photos}
         return Inventory({name: stamp for name, stamp in files.items() if name}, listing.skipped)
@@ -75,3 +74,11 @@ class Survey:
                 return False
             self.journal.restamp(name, stamp)
         return True
+
+
+def _listing(folder: Path) -> Listing:
+    return list_photos(
+        [folder],
+        lambda inner: os.path.exists(inner / journal.FILE),
+        PHOTO_SUFFIXES | video.SUFFIXES,
+    )

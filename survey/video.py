@@ -41,6 +41,8 @@ def sample(path: Path, name: str, per_second: float, skipped: Collection[int]) -
 
     if not path.is_file():
         raise PhotoError.of(name, Cause.UNREADABLE, "is missing, or not a regular file")
+    if not path.stat().st_size:
+        raise PhotoError.of(name, Cause.EMPTY, "is an empty file")
     seconds, last = None, -1
     try:
         with (

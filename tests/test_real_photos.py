@@ -7,7 +7,7 @@ from callosity.engine.labels import read_labels
 from callosity.engine.photo import HostPhoto
 from callosity.engine.reading import PhotoFile
 from callosity.training.evaluation import by_group, judge
-from support import WHALES, encoded, needs_data
+from support import WHALES, encoded, json_lines, needs_data, run
 
 pytestmark = needs_data
 
@@ -30,7 +30,7 @@ def test_frames(client):
 
 def test_passports(client):
     assert (
-        figures(client, "passports.csv", "newcomer", passports=True)["newcomer=0"]["top_1"] >= 0.72
+        figures(client, "passports.csv", "newcomer", passports=True)["newcomer=0"]["top_1"] >= 0.875
     )
 
 
@@ -68,3 +68,8 @@ def test_our_passports_are_the_published_ones(engine):
 def test_sea_passed_off_as_passports_gets_no_confident_name(client):
     answers = client.identify_many([label.image for label in labels("sea.csv")], passport=True)
     assert max(answer.animals[0].matches[0].probability for answer in answers) < 0.5
+
+
+def test_the_shipped_segmenter_finds_the_heads():
+    result = run("evaluate", WHALES / "frames.csv", "--segment", "--split", "test", "--json")
+    assert json_lines(result)[0]["box_iou_0.3"] >= 17 / 18

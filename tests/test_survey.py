@@ -110,7 +110,7 @@ def test_one_row_for_each_photo_and_the_inputs_untouched(folder):
         ["missing"],
         [".", "--threshold", 0.5],
         [".", "--watch", "--ray", "local"],
-        ["a", "--out", "a"],
+        [".", "--out", "a"],
     ],
 )
 def test_wrong_calls(folder, arguments):
@@ -318,9 +318,12 @@ def test_turned_cut_and_false_videos(engine, scenes, folder, tmp_path):
     whole = write_video(folder / "cut.mp4", scenes).read_bytes()
     (folder / "cut.mp4").write_bytes(whole[: len(whole) // 3])
     (folder / "list.mp4").write_text("ffconcat version 1.0\nfile turned.mov\n")
+    (folder / "empty.mov").touch()
+    os.mkfifo(folder / "pipe.mp4")
     survey(engine, folder)
     status = {row["photo"]: row["status"] for row in rows(tmp_path / "out" / "photos.csv")}
     assert (status["cut.mp4"] in {"truncated", "corrupt"}, status["list.mp4"]) == (True, "corrupt")
+    assert (status["empty.mov"], status["pipe.mp4"]) == ("empty", "unreadable")
     (row,) = (r for r in rows(tmp_path / "out" / "sightings.csv") if r["photo"] == "turned.mov")
     centre = [
         int(row[start]) + int(row[side]) / 2 for start, side in (("x", "width"), ("y", "height"))
