@@ -29,7 +29,7 @@ peers: $(BIN)/pip
 	build/triton/bin/pip install --quiet nvidia-pytriton==0.7.0 'numpy<2' pillow pydantic
 	build/triton/bin/pip install --quiet --no-deps . \
 		$$($(BIN)/pip freeze | grep -E '^(onnxruntime|opencv|simplejpeg)')
-	$(BIN)/callosity bench $(if $(PHOTOS),"$(PHOTOS)") --peers build/triton/bin/python --seconds 12
+	$(BIN)/callosity bench $(if $(PHOTOS),"$(PHOTOS)") --peers build/triton/bin/python --seconds 6
 
 # Generated code makes its generator's version the oldest that it runs with, so use an old one.
 proto:

@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from callosity.benchmarks.process import server_process
 from callosity.benchmarks.speed import Row
 from callosity.engine import Engine, Upload, jpeg
 from callosity.engine.answers import as_json
+from callosity.engine.backends import onnx_cpu
 from callosity.engine.backends.backend import usable_cores
 from callosity.engine.backends.graph import fp32_graph
 from callosity.engine.bundle import Bundle, sha256
@@ -43,7 +44,8 @@ def compare_peers(
 ) -> Iterator[Row]:
     """`python` is that of the environment with Triton. Every set-up that is tried gets a row."""
     bundle, cores = Bundle(models), usable_cores()
-    engine = Engine(bundle.folder, backend="onnxruntime", device="cpu")
+    one_thread = replace(onnx_cpu.backend("cpu"), load=lambda onnx, _: onnx_cpu.CpuNetwork(onnx))
+    engine = Engine(bundle.folder, backend=one_thread)
     expected = [as_json(answer) for answer in engine.identify_many(photos)]
 
     def measured(name: str, identify: Identify) -> Row:

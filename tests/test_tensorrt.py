@@ -9,6 +9,7 @@ import pytest
 
 from callosity.engine import Engine
 from callosity.engine.backends import pytorch, tensorrt_plan
+from callosity.engine.backends.backend import Limits
 from callosity.engine.backends.device import MAX_CROPS, Device
 from callosity.engine.backends.onnx_cpu import CpuNetwork
 from callosity.engine.backends.tensorrt_engine import PlanNetwork
@@ -189,3 +190,8 @@ def test_every_return_value_is_checked(engine, call):
 def test_other_versions_are_refused(version):
     with pytest.raises(BackendError, match="not supported"):
         TensorRT(StandIn(version), "gpu")
+
+
+def test_large_inputs_get_profiles_for_small_batches_only():
+    most = Limits(lanes=1, photos=1, pixels=1, crops=MAX_CROPS).crops_of(Size(640, 640))
+    assert profiles(most) == [(1, 1, 2), (3, 8, 8)]
