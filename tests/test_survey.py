@@ -7,7 +7,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from fractions import Fraction
 
 import av
@@ -339,13 +339,12 @@ def test_ray_gives_the_same_results_though_a_worker_is_killed(scenes, tmp_path):
     run("survey", *call, tmp_path / "here")
     with started(*call, tmp_path / "there", "--ray", "local") as process:
         assert process.stdout.readline(), process.stderr.read()
-        family = [
-            psutil.Process(process.pid),
-            *psutil.Process(process.pid).children(recursive=True),
-        ]
-        family = [member for member in family if member.status() != psutil.STATUS_ZOMBIE]
-        ports = [c for member in family for c in member.net_connections() if c.status == "LISTEN"]
-        next(member for member in family if "MapWorker" in member.cmdline()[0]).kill()
+        driver, ports, workers = psutil.Process(process.pid), [], []
+        for member in [driver, *driver.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):  # some of Ray's processes are short-lived
+                ports += [each for each in member.net_connections() if each.status == "LISTEN"]
+                workers += [member] * ("MapWorker" in " ".join(member.cmdline()))
+        workers[0].kill()
         _, said = process.communicate(timeout=300)
     assert {port.laddr.ip.removeprefix("::ffff:") for port in ports} <= {"127.0.0.1", "::1"}
     for name in ("photos.csv", "sightings.csv", "encounters.csv"):
