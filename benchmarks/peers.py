@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -171,6 +171,6 @@ def _wildbook_shape(photos: Sequence[Upload], seconds: float) -> Row:
     embed([photos[0]])
     lone = closed_loop(embed, photos, seconds)
     torch.set_num_threads(1)
-    busy = asdict(closed_loop(embed, photos, seconds, usable_cores()))
-    fastest = max(lone.photos_per_s, busy["photos_per_s"])
+    busy = closed_loop(embed, photos, seconds, usable_cores())
+    fastest = max(lone.photos_per_s, busy.photos_per_s)
     return {"system": "Wildbook's shape", "photos_per_s": fastest, "lone_p50_ms": lone.p50_ms}

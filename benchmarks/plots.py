@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from callosity.benchmarks.speed import Row
-from callosity.engine.files import replacing
+from callosity.training.plots import save_figure
 
 
 def plot_latency(path: Path, rows: Sequence[Row]) -> None:
@@ -24,5 +24,4 @@ def plot_latency(path: Path, rows: Sequence[Row]) -> None:
     axes.set(xlabel="photos answered per second", ylabel="ms: p50, and p95 dotted", yscale="log")
     axes.set_xlim(left=0)
     axes.legend()
-    with replacing(path) as temporary:
-        figure.savefig(temporary, dpi=120)
+    save_figure(path, figure)

@@ -35,7 +35,9 @@ def in_process(engine: Engine, plan: Plan) -> Iterator[Row]:
     return _rows("in process", _loads(engine, plan), engine.loaded.stopwatch.seconds, os.getpid())
 
 
-def over_grpc(client: Client, plan: Plan, server: ServerProcess | None = None) -> Iterator[Row]:
+def over_grpc(
+    client: Engine | Client, plan: Plan, server: ServerProcess | None = None
+) -> Iterator[Row]:
     """Stages and memory are known only of a `server` that runs here."""
     one = getattr(client, plan.chain)
     loads = _loads(client, plan) | _callers(lambda batch: one(batch[0]), plan.photos, plan)

@@ -115,9 +115,8 @@ def bench(
             with server_process(arguments) as running:
                 yield run(running, photos, seconds)
         elif server:
-            options.open_target(models, None, backend, device, server, chain).close()
-            with options.connect(server) as client:
-                yield from speed.over_grpc(client, plan)
+            with options.open_target(models, None, backend, device, server, chain) as target:
+                yield from speed.over_grpc(target, plan)
         else:
             yield from speed.in_process(
                 options.open_engine(models, None, backend, device, chain), plan

@@ -52,14 +52,14 @@ def print_answer(answer: "Answer | Segmentation", *, as_json: bool) -> None:
     if as_json:
         print_json(answers.as_json(answer))
     elif isinstance(answer, PhotoError):
-        print(_safe(f"error: {answer}"), flush=True)
+        print_line(f"error: {answer}")
     elif isinstance(answer, answers.Segmentation):
-        print(_safe(f"{answer.photo}: {counted(len(answer.regions), 'region')}"), flush=True)
+        print_line(f"{answer.photo}: {counted(len(answer.regions), 'region')}")
         for region in answer.regions:
             place = ",".join(map(str, region.box))
-            print(_safe(f"  {region.label} at {place}, score {region.score:.2f}, {region.area} px"))
+            print_line(f"  {region.label} at {place}, score {region.score:.2f}, {region.area} px")
     else:
-        print(_safe(f"{answer.photo}: {counted(len(answer.animals), 'animal')}"), flush=True)
+        print_line(f"{answer.photo}: {counted(len(answer.animals), 'animal')}")
         for animal in answer.animals:
             remarks = [
                 f"quality {animal.quality}",

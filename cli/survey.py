@@ -144,9 +144,8 @@ def _watch(job: "Survey", reporting: "Reporting", show: Show) -> Counter[str]:
         if is_stale and watcher.names and (start := time.monotonic()) > due:
             write = partial(write_report, job, watcher.names, reporting)
             is_stale = not watcher.attempt("report", write)
-            due = start + 20 * (
-                time.monotonic() - start
-            )  # it takes a twentieth of the time at most
+            # The report takes a twentieth of the time at most.
+            due = start + 20 * (time.monotonic() - start)
         time.sleep(POLL_S)
     return write_report(job, watcher.names, reporting) if watcher.names else Counter()
 

@@ -73,7 +73,7 @@ class _Report:
                 add_card(self._card(encounter, shown, row, image))
                 if row["decision"] != UNUSABLE:
                     wildbook.add(shown, row, PurePosixPath(image).name)
-                self.counts.update(encounters=1, decided=bool(decision), watched=bool(alerts))
+                self.counts.update(encounters=1, watched=bool(alerts))
             wildbook.close()
             self.counts["incomplete"] = wildbook.incomplete
             summary |= self._summary()
@@ -133,12 +133,11 @@ class _Report:
         }
 
     def _summary(self) -> dict[str, Any]:
-        survey, info = self.survey, self.survey.engine.info()
-        identifies = info.chain == "identify"
+        survey = self.survey
+        identifies = survey.engine.info().chain == "identify"
         return {
             "folder": printable(survey.folder.name),
             "store": sha256(printable(str(survey.out)).encode())[:16],
-            "bundle": f"{info.name} ({info.model})",
             "counts": self.counts,
             "track": self.track,
             "columns": self.columns,

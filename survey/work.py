@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from callosity.engine import Engine
-from callosity.engine.bundle import AnyBundle, sha256
+from callosity.engine.bundle import CATALOG_FILE, AnyBundle, sha256
 from callosity.engine.errors import PhotoError
 from callosity.engine.files import printable
 from callosity.engine.metadata import read_metadata
@@ -35,7 +35,7 @@ class Method:
     def key(self, bundle: AnyBundle, *, for_video: bool) -> str:
         """Changes when results go out of date. A catalog plays no part: ranking comes later."""
         facts = bundle.manifest.model_dump(exclude={"name", "origin", "licence", "calibration"})
-        facts["checksums"].pop("catalog.sqlite", None)
+        facts["checksums"].pop(CATALOG_FILE, None)
         method = replace(self, frames_per_s=float(self.frames_per_s * for_video))
         if bundle.manifest.chain == "segment" and self.threshold is None:
             method = replace(method, threshold=facts["thresholds"]["heat"])

@@ -34,8 +34,7 @@ def plot_evaluation(path: Path, outcomes: Sequence[Outcome]) -> None:
         xlabel="probability of the first match",
         ylabel="share right",
     )
-    with replacing(path) as temporary:
-        figure.savefig(temporary, dpi=120)
+    save_figure(path, figure)
 
 
 def plot_thresholds(path: Path, sweep: Mapping[float, Mapping[str, float]], used: float) -> None:
@@ -48,5 +47,9 @@ def plot_thresholds(path: Path, sweep: Mapping[float, Mapping[str, float]], used
     axes.axvline(used, color="grey", linestyle=":", label="threshold in use")
     axes.set(xlabel="threshold", xlim=(0, 1), ylim=(-0.02, 1.02))
     axes.legend()
+    save_figure(path, figure)
+
+
+def save_figure(path: Path, figure: Figure) -> None:
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=120)

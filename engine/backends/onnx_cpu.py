@@ -20,7 +20,7 @@ import onnxruntime
 ort: Any = onnxruntime
 """For other modules to use, so that none can import it with its telemetry on."""
 
-_MOST_THREADS = 4  # these networks are too small to gain from more
+_MOST_THREADS = 4  # the networks are small; only 2 has been timed
 _LONE_CALLS = 6
 _AVX512_VNNI = 23  # CV_CPU_AVX_512VNNI, which the Python bindings do not name
 

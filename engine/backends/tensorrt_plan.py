@@ -9,7 +9,7 @@ from platformdirs import user_cache_path
 
 from callosity.engine.bundle import INPUT, sha256
 from callosity.engine.errors import BackendError
-from callosity.engine.files import replacing
+from callosity.engine.files import save
 from callosity.engine.geometry import Size
 
 log = logging.getLogger(__name__)
@@ -68,8 +68,7 @@ class TensorRT:
         plan = self._build(onnx, size, most)
         engine = self.checked(self._runtime.deserialize_cuda_engine(plan), "load the plan it built")
         try:
-            with replacing(path) as temporary:
-                temporary.write_bytes(sha256(plan).encode() + plan)
+            save(path, sha256(plan).encode() + plan)
         except OSError as error:
             log.warning(
                 "the plan cannot be kept in %s, so every start builds it: %s", path.parent, error
