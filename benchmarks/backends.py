@@ -13,13 +13,13 @@ from callosity.benchmarks.process import server_process
 from callosity.benchmarks.speed import Row
 from callosity.engine import Engine
 from callosity.engine.answers import Answer, Identification
-from callosity.engine.backends.backend import usable_cores
+from callosity.engine.api import Identifying
 from callosity.engine.backends.choice import OPTIONS, gpu_names
 from callosity.engine.errors import BackendError, CallosityError, PhotoError
-from callosity.engine.geometry import miss
-from callosity.engine.identifying import Identifying
-from callosity.engine.reading import Upload
+from callosity.engine.geometry import keypoint_error
+from callosity.engine.images.reading import Upload
 from callosity.engine.request import Request
+from callosity.engine.runtime.cores import usable_cores
 from callosity.server import Client
 
 BATCHES = (1, 4, 16, 64)
@@ -95,7 +95,7 @@ def parity(answers: Sequence[Answer], expected: Sequence[Answer]) -> Row:
         [m.individual for m in a.matches[:1]] == [m.individual for m in b.matches[:1]]
         for a, b in animals
     ]
-    shift = max((miss(a.pose, b.pose) for a, b in animals), default=0)
+    shift = max((keypoint_error(a.pose, b.pose) for a, b in animals), default=0)
     same_top_1 = float(np.mean(same)) if same else 0
     return {
         "passed": not differing and shift <= MAX_KEYPOINT_SHIFT and same_top_1 >= MIN_SAME_TOP_1,

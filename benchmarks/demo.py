@@ -3,7 +3,7 @@
 import numpy as np
 
 from callosity.benchmarks.drawing import Whale, draw_photo, random_whale
-from callosity.engine.reading import Upload
+from callosity.engine.images.reading import Upload
 
 WHALES = ("Anchor", "Bramble", "Comet")
 _ENROLLED_PHOTOS = 2

@@ -126,13 +126,17 @@ def _examples(
 ) -> Iterator[Row]:
     """How fast one core makes training examples, with the engine's own answers for labels."""
     from callosity.training import run
-    from callosity.training.material import Frame, Material
+    from callosity.training.data.training_set import Frame, TrainingSet
 
     paths = sorted(_linked(folder / "training", photos, len(photos)).iterdir())
     found = {path: engine.identify(path).animals for path in paths}
-    material = Material([Frame(path, (a[0].pose,), (path.stem,)) for path, a in found.items() if a])
+    training_set = TrainingSet(
+        [Frame(path, (a[0].pose,), (path.stem,)) for path, a in found.items() if a]
+    )
     for role in ("locator", "keypoints", "segmenter"):
-        task = run.TASKS[role](run.plan(role, {"pretrained": False, "classes": ["head"]}), material)
+        task = run.TASKS[role](
+            run.plan(role, {"pretrained": False, "classes": ["head"]}), training_set
+        )
         make = partial(task.example, np.random.default_rng(0))
         timing = closed_loop(lambda _: make(), photos, seconds / 2)  # noqa: B023
         yield {"feature": f"examples for the {role}", "photos_per_s": timing.photos_per_s}

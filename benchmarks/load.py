@@ -12,7 +12,7 @@ import numpy as np
 
 from callosity.benchmarks.drawing import draw_photo, random_whale
 from callosity.engine.errors import BusyError, PhotoError
-from callosity.engine.reading import Upload, load
+from callosity.engine.images.reading import Upload, load
 
 MAX_IN_FLIGHT = 256
 MAX_PHOTOS = 200  # they are held in memory, so that no disk is timed

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from callosity.engine.arrays import Pixels
+from callosity.engine.backends.host_imaging import HostImaging
 from callosity.engine.errors import PhotoError
-from callosity.engine.photo import HostImaging, HostPhoto
-from callosity.engine.reading import PhotoFile, Pixels
+from callosity.engine.images.raster import HostPhoto
+from callosity.engine.images.reading import PhotoFile
 
 _REDUCED = {
     2: cv2.IMREAD_REDUCED_GRAYSCALE_2,

@@ -14,7 +14,7 @@ import numpy as np
 from callosity.benchmarks.load import closed_loop
 from callosity.benchmarks.process import ServerProcess, peak_memory_mb
 from callosity.benchmarks.speed import Row
-from callosity.engine.reading import Upload
+from callosity.engine.images.reading import Upload
 from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.server import Client
 from callosity.server.messages import PRIORITY_KEY

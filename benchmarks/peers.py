@@ -25,13 +25,14 @@ from tritonclient.utils import InferenceServerException
 from callosity.benchmarks.load import closed_loop
 from callosity.benchmarks.process import server_process
 from callosity.benchmarks.speed import Row
-from callosity.engine import Engine, Upload, jpeg
+from callosity.engine import Engine, Upload
 from callosity.engine.answers import as_json
 from callosity.engine.backends import onnx_cpu
-from callosity.engine.backends.backend import usable_cores
 from callosity.engine.backends.graph import fp32_graph
-from callosity.engine.bundle import Bundle, sha256
+from callosity.engine.bundles.bundle import Bundle, sha256
 from callosity.engine.errors import ServerError
+from callosity.engine.images import jpeg
+from callosity.engine.runtime.cores import usable_cores
 from callosity.server import Client
 
 Identify = Callable[[Upload], dict[str, Any]]
@@ -99,9 +100,9 @@ def _cpu_times(engine: Engine, photos: Sequence[Upload]) -> Iterator[Row]:
         pixels = cv2.imdecode(np.frombuffer(photo.data, np.uint8), cv2.IMREAD_COLOR)
         cv2.resize(np.asarray(pixels), (384, 256), interpolation=cv2.INTER_AREA)
 
-    before = engine.runner.stopwatch.seconds()
+    before = engine.identifier.stopwatch.seconds()
     yield {"system": "Callosity, in process", "cpu_ms": mean_ms(engine.identify)}
-    after, roles = engine.runner.stopwatch.seconds(), engine.bundle.manifest.networks
+    after, roles = engine.identifier.stopwatch.seconds(), engine.bundle.manifest.networks
     networks_ms = sum(after.get(r, 0) - before.get(r, 0) for r in roles) * 1000 / 3 / len(photos)
     yield {
         "system": "the floor",

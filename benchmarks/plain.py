@@ -3,12 +3,12 @@
 import torch
 
 from callosity.benchmarks.opencv import OpenCvImaging
-from callosity.engine.backends.backend import Backend, Limits
+from callosity.engine.arrays import Outputs, Pixels
 from callosity.engine.backends.graph import fp32_graph, output_shapes
 from callosity.engine.backends.torch_graph import TorchGraph
 from callosity.engine.geometry import Size
-from callosity.engine.reading import Pixels
-from callosity.engine.stage import Network, Outputs
+from callosity.engine.runtime.backend import Backend, Limits
+from callosity.engine.runtime.stage import Network
 
 
 def plain_backend(device: str, lanes: int) -> Backend:

@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from callosity.benchmarks.speed import Row
-from callosity.training.plots import save_figure
+from callosity.training.evaluation.plots import save_figure
 
 
 def plot_latency(path: Path, rows: Sequence[Row]) -> None:

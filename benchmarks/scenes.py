@@ -5,21 +5,20 @@ python -m callosity.benchmarks.scenes PASSPORTS EMPTY --split test --out DIR
 
 import csv
 import math
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
-from callosity.engine import pictures
-from callosity.engine.backends.backend import usable_cores
 from callosity.engine.files import save
 from callosity.engine.geometry import UNIT_POSE, Size, bounding_box, similarity, transform
-from callosity.training.augment import log_uniform
-from callosity.training.material import Material, Passport
+from callosity.engine.images import pictures
+from callosity.engine.runtime.cores import on_every_core
+from callosity.training.data.augment import log_uniform
+from callosity.training.data.scenes import SceneComposer
+from callosity.training.data.training_set import Passport, TrainingSet
 from callosity.training.recipe import RIGHT_WHALE
-from callosity.training.scenes import Studio
 
 _COLUMNS = ["image", "individual", "split", "x", "y", "width", "height"]
 _POINTS = [f"{name}_{axis}" for name in RIGHT_WHALE.keypoints for axis in "xy"]
@@ -39,12 +38,15 @@ def make_scenes(
     blank: Annotated[int, typer.Option(help="How many more scenes have no head.")] = 0,
 ) -> None:
     """Each head lies on water, beside a pasted patch that is no head."""
-    material = Material.read(RIGHT_WHALE, (), passports, empty, [split])
-    studio, size = Studio(Material(empty=material.empty), RIGHT_WHALE), Size(width, height)
+    training_set = TrainingSet.read(RIGHT_WHALE, (), passports, empty, [split])
+    composer, size = (
+        SceneComposer(TrainingSet(empty=training_set.empty), RIGHT_WHALE),
+        Size(width, height),
+    )
 
     def scene(number: int, passport: Passport | None) -> list[object]:
         rng, d = np.random.default_rng(number), math.sqrt(least_d * most_d)
-        canvas = studio.water(rng, size, log_uniform(rng, 0.8, 2))
+        canvas = composer.water(rng, size, log_uniform(rng, 0.8, 2))
         decoy, head = (
             similarity(
                 log_uniform(rng, least_d, most_d),
@@ -53,18 +55,17 @@ def make_scenes(
             )
             for _ in range(2)
         )
-        studio.paste_head(rng, canvas, studio.decoy(rng), decoy)
+        composer.paste_head(rng, canvas, composer.decoy(rng), decoy)
         row: list[object] = [f"{number:05}.jpg", "", split]
         if passport is not None:
-            studio.paste_head(rng, canvas, passport.cutout(passport.window.size(most_d)), head)
+            composer.paste_head(rng, canvas, passport.cutout(passport.window.size(most_d)), head)
             box = bounding_box(transform(head, RIGHT_WHALE.head.corners()), size)
             row[1:] = passport.individual, split, *box, *transform(head, UNIT_POSE).round(1).flat
         save(out / str(row[0]), pictures.jpeg(canvas, 92))
         return row
 
-    heads = [*material.passports[:count], *[None] * blank]
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        rows = list(pool.map(scene, range(len(heads)), heads))
+    heads = [*training_set.passports[:count], *[None] * blank]
+    rows = on_every_core(lambda numbered: scene(*numbered), enumerate(heads))
     with (out / "scenes.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([_COLUMNS + _POINTS, *rows])
 

@@ -10,9 +10,9 @@ import numpy as np
 from callosity.benchmarks.load import closed_loop
 from callosity.benchmarks.speed import Row
 from callosity.engine import Catalog, Engine, Request, Upload
-from callosity.engine.bundle import Bundle
-from callosity.engine.entries import Entry
-from callosity.engine.ranking import unit
+from callosity.engine.arrays import unit
+from callosity.engine.bundles.bundle import Bundle
+from callosity.engine.catalog.entries import Entry
 
 PHOTOS = 100_000
 
@@ -39,7 +39,7 @@ def _search(
     start = time.perf_counter()
     engine = Engine(models, catalog.path, device="cpu")
     opened_s = time.perf_counter() - start
-    seen = engine.runner.observe([Request(photo, passport=True)])
+    seen = engine.identifier.run([Request(photo, passport=True)])
     timing = closed_loop(lambda _: engine.rank(seen), [photo], seconds)
     catalog.rename("0", "renamed")
     after = closed_loop(lambda _: engine.rank(seen), [photo], 0)

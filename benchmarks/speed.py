@@ -14,7 +14,7 @@ from callosity.benchmarks.load import Timing, closed_loop, fixed_rate, streamed
 from callosity.benchmarks.process import ServerProcess, peak_memory_mb
 from callosity.engine import Engine
 from callosity.engine.errors import ServerError
-from callosity.engine.reading import Upload
+from callosity.engine.images.reading import Upload
 from callosity.server import Client
 
 Row: TypeAlias = dict[str, Any]
@@ -32,7 +32,7 @@ class Plan:
 
 
 def in_process(engine: Engine, plan: Plan) -> Iterator[Row]:
-    return _rows("in process", _loads(engine, plan), engine.loaded.stopwatch.seconds, os.getpid())
+    return _rows("in process", _loads(engine, plan), engine.chain.stopwatch.seconds, os.getpid())
 
 
 def over_grpc(

@@ -17,9 +17,9 @@ from pytriton.triton import Triton, TritonConfig
 from callosity.benchmarks.opencv import OpenCvImaging
 from callosity.engine import Engine, Request
 from callosity.engine.answers import as_json
-from callosity.engine.backends.backend import Backend, cpu_limits
 from callosity.engine.backends.onnx_cpu import CpuNetwork
-from callosity.engine.bundle import sha256
+from callosity.engine.bundles.bundle import sha256
+from callosity.engine.runtime.backend import Backend, cpu_limits
 
 
 def serve(models: str, fp32: str | None, instances: int, threads: int, port: int) -> None:

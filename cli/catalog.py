@@ -10,8 +10,8 @@ from callosity.cli import options
 from callosity.cli.output import note, print_json, print_rows, tracked
 
 if TYPE_CHECKING:
-    from callosity.engine.catalog import Catalog
-    from callosity.engine.entries import Change
+    from callosity.engine.catalog.entries import Change
+    from callosity.engine.catalog.store import Catalog
     from callosity.server.client import RemoteCatalog
 
 app = Typer(
@@ -33,9 +33,9 @@ def init(
     models: options.Models = None,
 ) -> None:
     """Create a catalog."""
-    from callosity.engine.bundle import Bundle
-    from callosity.engine.catalog import Catalog
-    from callosity.engine.gallery import bundled_catalog
+    from callosity.engine.bundles.bundle import Bundle
+    from callosity.engine.catalog.gallery import bundled_catalog
+    from callosity.engine.catalog.store import Catalog
 
     created = Catalog.create(catalog, bundled_catalog(Bundle(models)) if from_shipped else None)
     note(f"created {catalog} with {len(created.individuals())} individuals")
@@ -60,9 +60,9 @@ def add(
 ) -> None:
     """Enrol labelled photos, creating the catalog if there is none."""
     from callosity.engine.answers import as_json as error_json
-    from callosity.engine.catalog import Catalog
-    from callosity.engine.enrolment import labelled_photos
-    from callosity.engine.labels import read_labels
+    from callosity.engine.catalog.enrolment import labelled_photos
+    from callosity.engine.catalog.store import Catalog
+    from callosity.engine.labels.reader import read_labels
 
     _require_one(catalog, server)
     is_new = catalog is not None and not catalog.exists()
@@ -106,8 +106,8 @@ def list_(
     as_json: options.Json = False,
 ) -> None:
     """List the individuals."""
-    from callosity.engine.bundle import Bundle
-    from callosity.engine.gallery import bundled_catalog
+    from callosity.engine.bundles.bundle import Bundle
+    from callosity.engine.catalog.gallery import bundled_catalog
 
     opened = _open(catalog, server) if catalog or server else bundled_catalog(Bundle(models))
     if individual is None:
@@ -171,14 +171,15 @@ def reembed(
     device: options.Device = "auto",
 ) -> None:
     """Move a catalog to another model, from its stored crops."""
-    from callosity.engine import enrolment
-    from callosity.engine.backends.choice import open_runner
-    from callosity.engine.bundle import Bundle
-    from callosity.engine.catalog import Catalog
+    from callosity.engine.backends.choice import load_bundle
+    from callosity.engine.bundles.bundle import Bundle
+    from callosity.engine.catalog import enrolment
+    from callosity.engine.catalog.store import Catalog
+    from callosity.engine.identify.chain import IdentifyChain
 
     opened, bundle = Catalog(catalog), Bundle(models)
     moved, dropped = enrolment.reembed(
-        opened, open_runner(bundle, backend, device), drop_missing=drop_missing
+        opened, IdentifyChain(load_bundle(bundle, backend, device)), drop_missing=drop_missing
     )
     for individual in dropped:
         note(f"dropped an entry of {individual}, which has no stored crop")
@@ -186,7 +187,7 @@ def reembed(
 
 
 def _open(catalog: Path | None, server: str | None) -> "Catalog | RemoteCatalog":
-    from callosity.engine.catalog import Catalog
+    from callosity.engine.catalog.store import Catalog
 
     _require_one(catalog, server)
     return options.connect(server or "").catalog if catalog is None else Catalog(catalog)

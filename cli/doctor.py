@@ -10,8 +10,8 @@ from callosity.cli.output import print_json, print_table
 
 def doctor(models: options.Models = None, as_json: options.Json = False) -> None:
     """Say what is installed, what will be used and why, and how to get what is missing."""
-    from callosity.engine import diagnosis
-    from callosity.engine.bundle import open_bundle
+    from callosity.engine.backends import diagnosis
+    from callosity.engine.bundles.bundle import open_bundle
 
     bundle = open_bundle(models)
     facts = diagnosis.installed() | {"bundle": f"{bundle.manifest.name}, model {bundle.model_id}"}

@@ -54,9 +54,10 @@ def evaluate(
 ) -> None:
     """Measure either chain on labelled photos."""
     from callosity.engine import Catalog, PhotoError
-    from callosity.engine.enrolment import labelled_photos
-    from callosity.engine.labels import read_labels
-    from callosity.training import evaluation, splitting
+    from callosity.engine.catalog.enrolment import labelled_photos
+    from callosity.engine.labels.reader import read_labels
+    from callosity.training.evaluation import identify as evaluation
+    from callosity.training.evaluation import splitting
 
     if plot:
         options.require("Plotting", "plot", "matplotlib")
@@ -66,15 +67,15 @@ def evaluate(
                 "the segment chain takes one LABELS, and no --catalog, --passports, --split-by, "
                 "--submission or --server"
             )
-        from callosity.engine.masks import read_masked
-        from callosity.training.overlap import Sweep
+        from callosity.engine.labels.masks import read_masked
+        from callosity.training.evaluation.segment import Sweep
 
         engine = options.open_engine(models, None, backend, device, "segment")
         photos = read_masked(labels[0], split or (), masks)
         sweep = Sweep(engine.segmenter, threshold, min_area)
         unread = [e for e in tracked(sweep.run(photos), len(photos), "Evaluating") if e]
         if plot:
-            from callosity.training.plots import plot_thresholds
+            from callosity.training.evaluation.plots import plot_thresholds
 
             plot_thresholds(plot, sweep.by_threshold(), sweep.threshold)
         _report(sweep.by_group(group_by), unread, as_json=as_json)
@@ -113,7 +114,7 @@ def evaluate(
                         result
                     )
     if outcomes and plot:
-        from callosity.training.plots import plot_evaluation
+        from callosity.training.evaluation.plots import plot_evaluation
 
         plot_evaluation(plot, outcomes)
     _report(evaluation.by_group(outcomes, group_by) if outcomes else {}, errors, as_json=as_json)

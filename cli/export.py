@@ -50,11 +50,11 @@ def export(
 ) -> None:
     """Write a bundle, checked against PyTorch on crops of the photos given."""
     options.require("Exporting", "train", *options.TRAINING_MODULES)
-    from callosity.engine.bundle import Bundle
-    from callosity.engine.enrolment import labelled_photos
-    from callosity.engine.labels import read_labels
+    from callosity.engine.bundles.bundle import Bundle
+    from callosity.engine.catalog.enrolment import labelled_photos
+    from callosity.engine.labels.reader import read_labels
     from callosity.export import bundle
-    from callosity.training.material import Material
+    from callosity.training.data.training_set import TrainingSet
 
     if enrol and not passports:
         raise BadParameter("it needs --passports", param_hint="--enrol")
@@ -63,9 +63,9 @@ def export(
     known = read_labels([passports], (), set(enrol) - {"all"}) if enrol and passports else []
     parity = bundle.export_bundle(
         checkpoints,
-        Material.read_photos(photos, split or ())
+        TrainingSet.read_photos(photos, split or ())
         if photos
-        else Material.read(anatomy, frames or (), passports, empty, split or (), catalog),
+        else TrainingSet.read(anatomy, frames or (), passports, empty, split or (), catalog),
         out,
         name=name or out.absolute().name,
         precision=precision.value,

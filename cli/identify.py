@@ -38,8 +38,8 @@ def identify(
     """Tell which animals are in photos."""
     from callosity.engine import PhotoError, Request
     from callosity.engine.files import save
-    from callosity.engine.folders import mirrored
-    from callosity.engine.pictures import annotated
+    from callosity.engine.identify.pictures import annotated
+    from callosity.engine.images.folders import mirrored
 
     if pictures and together:
         raise BadParameter("it cannot be used with --together", param_hint="--pictures")
@@ -73,7 +73,7 @@ def identify(
 
 def find_photos(paths: Sequence[Path], *outputs: Path | None) -> list[Path]:
     from callosity.engine.errors import UsageError
-    from callosity.engine.folders import list_photos
+    from callosity.engine.images.folders import list_photos
 
     own = {folder.resolve() for folder in outputs if folder}
     listing = list_photos(paths, lambda folder: folder.resolve() in own)

@@ -98,7 +98,7 @@ def open_engine(
     models: Path | None, catalog: Path | None, backend: str, device: str, chain: str
 ) -> "Engine":
     from callosity.engine import Engine
-    from callosity.engine.bundle import Bundle, SegmentBundle
+    from callosity.engine.bundles.bundle import Bundle, SegmentBundle
 
     bundle = SegmentBundle(models) if chain == "segment" else Bundle(models)
     engine = Engine(bundle.folder, catalog, backend=backend, device=device)
@@ -107,7 +107,7 @@ def open_engine(
 
 
 def chain_of(models: Path | None, *, segment: bool) -> str:
-    from callosity.engine.bundle import open_bundle
+    from callosity.engine.bundles.bundle import open_bundle
 
     return "segment" if segment else open_bundle(models).manifest.chain
 

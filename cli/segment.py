@@ -30,7 +30,7 @@ def segment(
     """Show which pixels of photos are the animal, or which individual."""
     from callosity.engine import PhotoError, SegmentRequest
     from callosity.engine.files import save
-    from callosity.engine.folders import mirrored
+    from callosity.engine.images.folders import mirrored
 
     photos = find_photos(paths, masks, overlays)
     places = {
@@ -67,8 +67,8 @@ def draft(
     device: options.Device = "auto",
 ) -> None:
     """Let a locator draft a rectangular mask for each photo that has no mask."""
-    from callosity.engine.masks import CONTACT_SHEETS, read_masked
-    from callosity.training import drafting
+    from callosity.engine.labels.masks import CONTACT_SHEETS, read_masked
+    from callosity.training.data import drafting
 
     out.mkdir(parents=True, exist_ok=True)
     photos = read_masked(labels, split or (), masks, out)

@@ -72,7 +72,7 @@ def serve(
 ) -> None:
     """Serve over gRPC until SIGTERM. When ready, it prints its addresses as one JSON line."""
     from callosity.engine import Engine
-    from callosity.engine.bundle import SHIPPED_SEGMENTER, open_bundle
+    from callosity.engine.bundles.bundle import SHIPPED_SEGMENTER, open_bundle
     from callosity.server import server
     from callosity.server.access import Access, read_tokens
     from callosity.server.settings import Settings

@@ -18,7 +18,7 @@ from callosity.cli.output import counted, note, print_json, print_line, tracked
 
 if TYPE_CHECKING:
     from callosity.engine import Engine
-    from callosity.survey.report import Reporting
+    from callosity.survey.report.writing import Reporting
     from callosity.survey.results import Result
     from callosity.survey.survey import Survey
 
@@ -62,8 +62,8 @@ def survey(
     """Work through a flight's or a season's photos, and write tables and a review page."""
     from callosity.engine.errors import UsageError
     from callosity.survey import decisions
-    from callosity.survey.exports import WildbookFacts
-    from callosity.survey.report import Reporting
+    from callosity.survey.report.exports import WildbookFacts
+    from callosity.survey.report.writing import Reporting
     from callosity.survey.sightings import read_watch_list
     from callosity.survey.survey import Survey
     from callosity.survey.work import Method
@@ -99,7 +99,7 @@ def _once(
 ) -> Counter[str]:
     from callosity.engine.errors import UsageError
     from callosity.survey.cluster import on_ray
-    from callosity.survey.report import write_report
+    from callosity.survey.report.writing import write_report
     from callosity.survey.results import WHOLE
 
     inventory = job.inventory()
@@ -127,7 +127,7 @@ def _once(
 
 
 def _watch(job: "Survey", reporting: "Reporting", show: Show) -> Counter[str]:
-    from callosity.survey.report import write_report
+    from callosity.survey.report.writing import write_report
     from callosity.survey.watching import POLL_S, Watcher
 
     stop, watcher = threading.Event(), Watcher(job, note)
@@ -156,7 +156,7 @@ def _show_error(result: "Result") -> None:
 
 
 def _show(engine: "Engine", names: frozenset[str], result: "Result", *, as_json: bool) -> None:
-    from callosity.survey.exports import photo_row
+    from callosity.survey.report.exports import photo_row
     from callosity.survey.sightings import sightings_of, watched
 
     row, animals = photo_row(result), sightings_of(engine, result)
@@ -175,7 +175,7 @@ def _show(engine: "Engine", names: frozenset[str], result: "Result", *, as_json:
             alert and f"*** WATCH LIST: {', '.join(alert)} ***",
             row["time"],
             seen.photo + ("" if result.video_s is None else f" at {result.video_s:g} s"),
-            guess if seen.sighting or seen.ranking.matches else f"score {seen.found.score:.2f}",
+            guess if seen.head or seen.ranking.matches else f"score {seen.found.score:.2f}",
             seen.quality != "good" and f"({seen.quality})",
             row["latitude"] is not None and f"{row['latitude']:.5f}, {row['longitude']:.5f}",
         ]

@@ -11,7 +11,7 @@ from callosity.cli import options
 from callosity.cli.output import note, print_rows
 
 if TYPE_CHECKING:
-    from callosity.engine.manifest import Role
+    from callosity.engine.bundles.manifest import Role
     from callosity.training.loop import Progress
     from callosity.training.recipe import Recipe
 
@@ -40,6 +40,10 @@ def train(
     frames: options.Frames = None,
     passports: Passports = None,
     empty: options.Empty = None,
+    others: Annotated[
+        list[Path] | None,
+        Option(metavar="LABELS", help="Photos of boats, land or other species. Repeatable."),
+    ] = None,
     crops: Annotated[
         Path | None, Option(metavar="LABELS", help="Another species' crops, to be looked at whole.")
     ] = None,
@@ -106,11 +110,11 @@ def train(
 ) -> None:
     """Train the networks of the identify chain, or a segmenter."""
     options.require("Training", "train", *options.TRAINING_MODULES)
-    from callosity.engine.labels import read_labels
+    from callosity.engine.labels.reader import read_labels
     from callosity.training import run
-    from callosity.training.material import Material
-    from callosity.training.segmenter import with_classes
+    from callosity.training.data.training_set import TrainingSet
     from callosity.training.start import Start
+    from callosity.training.tasks.segmenter import with_classes
 
     changes: dict[str, Any] = {
         "backbone": backbone,
@@ -160,14 +164,20 @@ def train(
     changes["anatomy"] = anatomy
     splits = split or ()
     if photos:
-        material, unmasked = Material.read_masks(photos, splits, masks, drafts)
-        note(f"{len(material.masked)} photos to learn from; {unmasked} have no mask")
+        training_set, unmasked = TrainingSet.read_masks(photos, splits, masks, drafts)
+        note(f"{len(training_set.masked)} photos to learn from; {unmasked} have no mask")
     else:
-        material = Material.read(anatomy, frames or (), passports or crops, empty, splits, catalog)
-    for recipe, start in [planned(role) for role in roles or material.teaches() or ["identifier"]]:
+        training_set = TrainingSet.read(
+            anatomy, frames or (), passports or crops, empty, splits, catalog, others or ()
+        )
+    for recipe, start in [
+        planned(role) for role in roles or training_set.teaches() or ["identifier"]
+    ]:
         state = run.train(
-            with_classes(recipe, material, individuals) if recipe.role == "segmenter" else recipe,
-            material,
+            with_classes(recipe, training_set, individuals)
+            if recipe.role == "segmenter"
+            else recipe,
+            training_set,
             out,
             start=start,
             device=device,

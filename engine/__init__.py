@@ -9,10 +9,10 @@ from callosity.engine.answers import (
     Region,
     Segmentation,
 )
-from callosity.engine.catalog import Catalog
+from callosity.engine.catalog.store import Catalog
 from callosity.engine.engine import Engine
 from callosity.engine.errors import CallosityError, Cause, PhotoError
-from callosity.engine.reading import Upload
+from callosity.engine.images.reading import Upload
 from callosity.engine.request import Request, SegmentRequest
 
 __all__ = [

@@ -36,7 +36,7 @@ class Ranking:
 
 
 @dataclass(frozen=True)
-class Found:
+class Detection:
     """Where an animal's head is, and how well it shows."""
 
     score: float
@@ -51,13 +51,13 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Animal(Ranking, Found):
+class Animal(Ranking, Detection):
     contested: bool
     """Another animal in the photo has a stronger claim to this one's best match."""
 
 
 @dataclass(frozen=True)
-class Embedding(Found):
+class Embedding(Detection):
     vector: tuple[float, ...]
     """Of unit length. Compare two by their dot product."""
 

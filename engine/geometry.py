@@ -98,7 +98,7 @@ def span(pose: Pose) -> float:
     return math.dist(*pose.tolist())
 
 
-def miss(found: Pose, labelled: Pose) -> float:
+def keypoint_error(found: Pose, labelled: Pose) -> float:
     """How far the worse key point is from its label, in units of the labelled d."""
     return float(np.linalg.norm(found - labelled, axis=1).max()) / span(labelled)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.geometry import Pose, Size, Window, inside, span
-from callosity.engine.reading import Source, Upload, name_of
+from callosity.engine.images.reading import Source, Upload, name_of
 
 DEFAULT_TOP = 5
 
@@ -63,10 +63,23 @@ class Request(PhotoRequest):
     """x, y, width and height around the head that is meant."""
     keep_crops: bool = False
     """Cut each animal's crop for a catalog to store."""
+    check_head: bool = False
+    """Refuse the photo unless its passport, key points or box really show a head."""
 
     @property
     def pose(self) -> Pose | None:
         return None if self.keypoints is None else np.array(self.keypoints, np.float64)
+
+    @property
+    def needs_search(self) -> bool:
+        """Whether the networks must find the head."""
+        return not self.passport and self.keypoints is None
+
+    def passport_window(self, default: Window) -> Window | None:
+        """What the photo shows of a head, if it is a passport. `default` is the bundle's."""
+        if isinstance(self.passport, Window):
+            return self.passport
+        return default if self.passport else None
 
     def check_form(self) -> None:
         if self.top < 1:

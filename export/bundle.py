@@ -11,9 +11,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 from pydantic import ValidationError
 
-from callosity.engine.backends.choice import OPTIONS, open_runner
+from callosity.engine.arrays import Outputs, Pixels, Vector, unit
+from callosity.engine.backends.choice import OPTIONS, load_bundle
 from callosity.engine.backends.onnx_cpu import CpuNetwork
-from callosity.engine.bundle import (
+from callosity.engine.bundles.bundle import (
     CATALOG_FILE,
     DECOYS_FILE,
     GOLDEN_FILE,
@@ -25,22 +26,19 @@ from callosity.engine.bundle import (
     open_bundle,
     sha256,
 )
-from callosity.engine.catalog import Catalog
-from callosity.engine.entries import Entry
+from callosity.engine.bundles.manifest import MANIFEST, Anatomy, NetworkSpec, Role, faults
+from callosity.engine.catalog.entries import Entry
+from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import PhotoError, UsageError
-from callosity.engine.manifest import MANIFEST, Anatomy, NetworkSpec, Role, faults
-from callosity.engine.ranking import Vector, unit
-from callosity.engine.reading import Pixels
+from callosity.engine.identify.chain import IdentifyChain
 from callosity.engine.request import Request
-from callosity.engine.runner import IdentifyRunner
-from callosity.engine.stage import Outputs
 from callosity.export import onnx_file, parity
 from callosity.export.crops import real_crops
 from callosity.export.golden import golden_sample
-from callosity.training.calibration import sums_by_owner
 from callosity.training.checkpoint import Checkpoint, checkpoint_path
-from callosity.training.material import Material
-from callosity.training.networks import NETWORKS
+from callosity.training.data.training_set import TrainingSet
+from callosity.training.evaluation.calibration import sums_by_owner
+from callosity.training.models.identify import NETWORKS
 from callosity.training.recipe import SEGMENTER_FIELDS
 from callosity.training.task import infer
 
@@ -74,7 +72,7 @@ def read_run(run: Path) -> dict[Role, Checkpoint]:
 
 def export_bundle(
     checkpoints: dict[Role, Checkpoint],
-    material: Material,
+    training_set: TrainingSet,
     out: Path,
     *,
     name: str,
@@ -105,7 +103,7 @@ def export_bundle(
     else:
         facts["anatomy"] = _anatomy(checkpoints, base)
     for role, checkpoint in checkpoints.items():
-        networks[role] = _export_network(checkpoint, material, precision)
+        networks[role] = _export_network(checkpoint, training_set, precision)
         facts |= {key: facts.get(key, {}) | values for key, values in checkpoint.fitted.items()}
     facts |= {"name": name, "origin": origin, "licence": licence}
     facts["networks"] = {role: network.spec for role, network in networks.items()}
@@ -120,13 +118,14 @@ def export_bundle(
             crops, outputs = network.golden
             golden |= {f"{role}.{key}": value for key, value in {INPUT: crops, **outputs}.items()}
         np.savez_compressed(folder / GOLDEN_FILE, allow_pickle=False, **golden)
-        runner = open_runner(_sealed(folder, facts), "onnxruntime", "cpu")
+        load_bundle(_sealed(folder, facts), "onnxruntime", "cpu")
         if "identifier" in networks:
-            _write_catalog(runner, known)
-        if "identifier" not in checkpoints and base:
-            np.save(folder / DECOYS_FILE, base.decoys().astype(np.float16))
-        elif material.empty and "identifier" in networks:
-            np.save(folder / DECOYS_FILE, _decoys(runner, material).astype(np.float16))
+            chain = IdentifyChain(load_bundle(Bundle(folder), "onnxruntime", "cpu"))
+            _write_catalog(chain, known)
+            if "identifier" not in checkpoints and base:
+                np.save(folder / DECOYS_FILE, base.decoys.astype(np.float16))
+            elif training_set.empty:
+                np.save(folder / DECOYS_FILE, _decoys(chain, training_set).astype(np.float16))
         bundle = _sealed(folder, facts)
         for option in OPTIONS:
             if option.backend == "tensorrt" and option.obstacle() is None:
@@ -137,13 +136,15 @@ def export_bundle(
     return {role: networks[role].parity for role in checkpoints}
 
 
-def _export_network(checkpoint: Checkpoint, material: Material, precision: Precision) -> Exported:
+def _export_network(
+    checkpoint: Checkpoint, training_set: TrainingSet, precision: Precision
+) -> Exported:
     recipe = checkpoint.recipe
     network = NETWORKS[recipe.role](recipe.model_copy(update={"pretrained": False}))
     network.load_state_dict({name: checkpoint.weights[name] for name in network.state_dict()})
     calibrating, checking, few, candidates = _TILES if recipe.role == "segmenter" else _CROPS
     calibration, crops = np.split(
-        real_crops(recipe, material, calibrating + checking), [calibrating]
+        real_crops(recipe, training_set, calibrating + checking), [calibrating]
     )
     expected = parity.in_batches(partial(infer, network), crops, few)
 
@@ -196,21 +197,23 @@ def _sealed(folder: Path, facts: dict[str, Any]) -> AnyBundle:
     return open_bundle(folder)
 
 
-def _write_catalog(runner: IdentifyRunner, known: Sequence[tuple[str, Request]]) -> None:
+def _write_catalog(chain: IdentifyChain, known: Sequence[tuple[str, Request]]) -> None:
     """One mean for each individual, made by the bundle itself, and nothing of any photo."""
     vectors = defaultdict(list)
-    for (name, _), vector in zip(known, _embedded(runner, [r for _, r in known]), strict=True):
+    for (name, _), vector in zip(known, _embedded(chain, [r for _, r in known]), strict=True):
         vectors[name].append(vector)
     means = [
         Entry(name, name, np.mean(found, axis=0), photos=len(found))
         for name, found in sorted(vectors.items())
     ]
-    Catalog.create(runner.bundle.folder / CATALOG_FILE).add(means, runner.bundle.model_id)
+    Catalog.create(chain.bundle.folder / CATALOG_FILE).add(means, chain.bundle.model_id)
 
 
-def _decoys(runner: IdentifyRunner, material: Material) -> Vector:
+def _decoys(chain: IdentifyChain, training_set: TrainingSet) -> Vector:
     """The identifier never saw plain water, and would take it for some animal. These mark it."""
-    vectors = np.array(_embedded(runner, [Request(f.image, passport=True) for f in material.empty]))
+    vectors = np.array(
+        _embedded(chain, [Request(f.image, passport=True) for f in training_set.empty])
+    )
     centres = vectors[:_DECOYS]
     for _ in range(20):  # k-means
         nearest = (vectors @ centres.T).argmax(axis=1)
@@ -218,8 +221,8 @@ def _decoys(runner: IdentifyRunner, material: Material) -> Vector:
     return centres
 
 
-def _embedded(runner: IdentifyRunner, requests: Sequence[Request]) -> list[Vector]:
+def _embedded(chain: IdentifyChain, requests: Sequence[Request]) -> list[Vector]:
     return [
-        PhotoError.raised(seen).only_sighting().embedding
-        for seen in runner.in_lanes(runner.observe, requests)
+        PhotoError.raised(seen).only_head().embedding
+        for seen in chain.in_lanes(chain.run, requests)
     ]

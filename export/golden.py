@@ -3,13 +3,12 @@
 import cv2
 import numpy as np
 
-from callosity.engine.backends.backend import rms_errors
+from callosity.engine.arrays import Outputs, Pixels
 from callosity.engine.backends.graph import fp32_graph
 from callosity.engine.backends.onnx_cpu import CpuNetwork
 from callosity.engine.errors import BundleError
 from callosity.engine.geometry import Size
-from callosity.engine.reading import Pixels
-from callosity.engine.stage import Outputs
+from callosity.engine.runtime.backend import rms_errors
 from callosity.export.parity import in_batches
 
 

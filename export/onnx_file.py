@@ -11,12 +11,12 @@ import torch
 from onnx import ModelProto, TensorProto, helper
 from torch import nn
 
+from callosity.engine.arrays import Pixels
 from callosity.engine.backends import onnx_cpu  # noqa: F401  (first, to turn telemetry off)
 from callosity.engine.backends.graph import constants_of, rebuilt
 from callosity.engine.backends.torch_graph import unsupported
-from callosity.engine.bundle import INPUT
+from callosity.engine.bundles.bundle import INPUT
 from callosity.engine.errors import BundleError
-from callosity.engine.reading import Pixels
 
 OPSET = 18  # every TensorRT from 10.3 on reads it
 _SMALL_WEIGHT = 4096  # tensors with fewer numbers stay FP32: they are biases and coordinates

@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from callosity.engine.arrays import Outputs, Pixels, unit
+from callosity.engine.bundles.manifest import Role
 from callosity.engine.errors import BundleError
-from callosity.engine.manifest import Role
-from callosity.engine.ranking import unit
-from callosity.engine.reading import Pixels
-from callosity.engine.stage import Network, Outputs, joined
+from callosity.engine.runtime.stage import Network, joined
 
 BATCH_SIZES = (1, 3, 16)
 MAX_RELATIVE_ERROR = {"fp32": 0.001, "fp16": 0.02, "int8": 0.25}

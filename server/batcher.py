@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from callosity.engine.errors import PhotoError
 from callosity.engine.request import PhotoRequest
-from callosity.engine.runner import Runner
+from callosity.engine.runtime.chain import Chain
 from callosity.server.admission import Priority
 from callosity.server.metrics import Metrics
 
@@ -23,7 +23,7 @@ BULK_TURN = 4  # while both kinds wait, every fourth batch is bulk work, so that
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    runner: Runner[Any, Any]
+    chain: Chain[Any, Any]
     request: PhotoRequest
     finish: Callable[[Any], Any]
     future: Future[Any]
@@ -49,14 +49,14 @@ class Batcher:
 
     async def run(
         self,
-        runner: Runner[_Request, _Result],
+        chain: Chain[_Request, _Result],
         request: _Request,
         priority: Priority,
         finish: Callable[[_Result | PhotoError], _T],
     ) -> _T:
         """Observe a photo in a coming batch, and call `finish` with the result on the same lane."""
         future: Future[_T] = Future()
-        job, queue = _Job(runner, request, finish, future), self._queues[priority]
+        job, queue = _Job(chain, request, finish, future), self._queues[priority]
         with self._changed:
             queue[job] = None
             self._changed.notify()
@@ -94,12 +94,12 @@ class Batcher:
         take_bulk = bool(bulk) and (not interactive or self._bulk_passed_over >= BULK_TURN - 1)
         self._bulk_passed_over = 0 if take_bulk or not bulk else self._bulk_passed_over + 1
         queue = bulk if take_bulk else interactive
-        runner = next(iter(queue)).runner
+        chain = next(iter(queue)).chain
         share = -(-len(queue) // len(self._lanes))  # leave some for other lanes
         jobs = list(
             islice(
-                (job for job in queue if job.runner is runner),
-                min(share, runner.backend.limits.photos),
+                (job for job in queue if job.chain is chain),
+                min(share, chain.backend.limits.photos),
             )
         )
         for job in jobs:
@@ -110,7 +110,7 @@ class Batcher:
 def _run_batch(jobs: list[_Job]) -> None:
     """Whatever fails, every job gets an outcome and the lane lives on."""
     try:
-        observations = jobs[0].runner.observe([job.request for job in jobs])
+        observations = jobs[0].chain.run([job.request for job in jobs])
     except Exception as error:
         for job in jobs:
             job.future.set_exception(error)

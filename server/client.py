@@ -19,7 +19,8 @@ from callosity.engine.answers import (
     Ranking,
     Segmentation,
 )
-from callosity.engine.entries import Change, Individual
+from callosity.engine.api import Identifying, Segmenting
+from callosity.engine.catalog.entries import Change, Individual
 from callosity.engine.errors import (
     BusyError,
     CatalogError,
@@ -28,10 +29,8 @@ from callosity.engine.errors import (
     ServerError,
     UsageError,
 )
-from callosity.engine.identifying import Identifying
-from callosity.engine.reading import Source
+from callosity.engine.images.reading import Source
 from callosity.engine.request import Request, SegmentRequest, as_request
-from callosity.engine.segmenting import Segmenting
 from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.proto.v1 import callosity_pb2_grpc as stubs
 from callosity.server import messages

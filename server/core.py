@@ -29,10 +29,10 @@ class Core:
         self._default = engines[0]
         self._first_of = {engine.info().chain: engine for engine in reversed(engines)}
         self.stopping = False
-        limits = self._default.loaded.backend.limits
+        limits = self._default.chain.backend.limits
         self.stream_depth = 2 * limits.lanes * limits.photos
         """How many photos of one stream are under way at once: enough to keep every lane busy."""
-        self.metrics = Metrics(engine.loaded.stopwatch for engine in engines)
+        self.metrics = Metrics(engine.chain.stopwatch for engine in engines)
         max_photos = settings.max_photos or BATCHES_PER_LANE * limits.lanes * limits.photos
         self.admission = Admission(max_photos, settings.max_megabytes * 10**6)
         self.metrics.held_bytes.set_function(lambda: self.admission.bytes)

@@ -10,7 +10,7 @@ import aiohttp
 from yarl import URL
 
 from callosity.engine.errors import CallosityError, UsageError
-from callosity.engine.reading import MAX_FILE_BYTES
+from callosity.engine.images.reading import MAX_FILE_BYTES
 from callosity.server.core import READ_TIMEOUT_S
 
 MAX_REDIRECTS = 5

@@ -6,10 +6,10 @@ from callosity.engine.answers import (
     Animal,
     Answer,
     BundleInfo,
+    Detection,
     Embedding,
     Embeddings,
     EnrolReport,
-    Found,
     Identification,
     Match,
     Quality,
@@ -19,9 +19,9 @@ from callosity.engine.answers import (
 )
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.geometry import Box
-from callosity.engine.reading import MAX_FILE_BYTES, Upload, load
+from callosity.engine.images.reading import MAX_FILE_BYTES, Upload, load
 from callosity.engine.request import DEFAULT_TOP, Request, SegmentRequest
-from callosity.engine.segment import Segmented
+from callosity.engine.segment.chain import Segmented
 from callosity.proto.v1 import callosity_pb2 as pb
 
 BUNDLE_KEY, PRIORITY_KEY, CAUSE_KEY, REQUEST_ID_KEY = (
@@ -202,7 +202,7 @@ def _box(box: pb.Box) -> Box:
     return Box(*(int(getattr(box, side)) for side in Box._fields))
 
 
-def _head_to_wire(found: Found) -> pb.Head:
+def _head_to_wire(found: Detection) -> pb.Head:
     keypoints = [pb.Keypoint(name=name, x=x, y=y) for name, (x, y) in found.keypoints.items()]
     return pb.Head(
         score=found.score,
@@ -214,7 +214,7 @@ def _head_to_wire(found: Found) -> pb.Head:
 
 def _head_from_wire(head: pb.Head) -> dict[str, Any]:
     keypoints = {point.name: (point.x, point.y) for point in head.keypoints}
-    return vars(Found(head.score, _box(head.box), keypoints, Quality(head.quality)))
+    return vars(Detection(head.score, _box(head.box), keypoints, Quality(head.quality)))
 
 
 def _error_to_wire(error: PhotoError) -> pb.PhotoError:

@@ -17,7 +17,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
-from callosity.engine.timing import Stopwatch
+from callosity.engine.runtime.timing import Stopwatch
 from callosity.server.messages import BUSY
 
 log = logging.getLogger("callosity.calls")

@@ -9,21 +9,21 @@ from typing import Any, TypeVar
 
 import grpc
 
-from callosity.engine.catalog import Catalog
-from callosity.engine.enrolment import as_entry, record
-from callosity.engine.entries import Change, Entry
+from callosity.engine.catalog.enrolment import as_entry, record
+from callosity.engine.catalog.entries import Change, Entry
+from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import BusyError, PhotoError, UsageError
-from callosity.engine.observation import Observation
-from callosity.engine.reading import Upload
+from callosity.engine.identify.embedding import EmbeddedPhoto
+from callosity.engine.images.reading import Upload
 from callosity.engine.request import PhotoRequest
-from callosity.engine.runner import Runner
+from callosity.engine.runtime.chain import Chain
 from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.server import messages
 from callosity.server.core import Core
 from callosity.server.rpc import Method, Rpc, service_handler
 
 _T = TypeVar("_T")
-Seen = Observation | PhotoError
+Seen = EmbeddedPhoto | PhotoError
 Work = tuple[PhotoRequest, Callable[[Any], _T]]
 """A photo, and what to make of it on the lane that observed it."""
 
@@ -72,20 +72,22 @@ class Service:
         def answer(seen: Seen) -> pb.Identification:
             return messages.identification_to_wire(PhotoError.raised(rpc.engine.rank([seen])[0]))
 
-        return await self._one(rpc, rpc.engine.runner, messages.request_from_wire, answer)
+        return await self._one(rpc, rpc.engine.identifier, messages.request_from_wire, answer)
 
     async def embed(self, rpc: Rpc) -> pb.Embeddings:
         def answer(seen: Seen) -> pb.Embeddings:
-            return messages.embeddings_to_wire(rpc.engine.embeddings(PhotoError.raised(seen)))
+            return messages.embeddings_to_wire(
+                rpc.engine.identifier.embeddings(PhotoError.raised(seen))
+            )
 
-        return await self._one(rpc, rpc.engine.runner, messages.request_from_wire, answer)
+        return await self._one(rpc, rpc.engine.identifier, messages.request_from_wire, answer)
 
     async def identify_stream(self, rpc: Rpc) -> None:
         def answer(seen: Seen) -> pb.Answer:
             return messages.answer_to_wire(rpc.engine.rank([seen])[0])
 
         work = ((messages.request_from_wire(m), answer) async for m in rpc.messages())
-        await self._each(rpc, rpc.engine.runner, work, rpc.write)
+        await self._each(rpc, rpc.engine.identifier, work, rpc.write)
 
     async def identify_together(self, rpc: Rpc) -> pb.Ranking:
         work = ((messages.request_from_wire(m), _without_photo) async for m in rpc.messages())
@@ -134,14 +136,14 @@ class Service:
     async def _one(
         self,
         rpc: Rpc,
-        runner: Runner[Any, Any],
+        chain: Chain[Any, Any],
         parse: Callable[[Any], PhotoRequest],
         finish: Callable[[Any], _T],
     ) -> _T:
         with self._core.admission.admit(rpc.priority) as place:
             request = parse(await rpc.read())
             place.grow(_size(request))
-            return await self._core.batcher.run(runner, request, rpc.priority, finish)
+            return await self._core.batcher.run(chain, request, rpc.priority, finish)
 
     async def _all(self, rpc: Rpc, work: AsyncIterator[Work[_T]], most: int) -> list[_T]:
         results: list[_T] = []
@@ -151,13 +153,13 @@ class Service:
             if len(results) > most:
                 raise UsageError(f"this call takes at most {most} photos")
 
-        await self._each(rpc, rpc.engine.runner, work, keep)
+        await self._each(rpc, rpc.engine.identifier, work, keep)
         return results
 
     async def _each(
         self,
         rpc: Rpc,
-        runner: Runner[Any, Any],
+        chain: Chain[Any, Any],
         work: AsyncIterator[Work[_T]],
         deliver: Callable[[_T], Awaitable[None]],
     ) -> None:
@@ -175,7 +177,7 @@ class Service:
                 with ExitStack() as held:
                     held.enter_context(await core.admission.wait(rpc.priority, _size(request)))
                     task = tasks.create_task(
-                        core.batcher.run(runner, request, rpc.priority, partial(counted, finish))
+                        core.batcher.run(chain, request, rpc.priority, partial(counted, finish))
                     )
                     task.add_done_callback(partial(_release, held.pop_all()))
                 await under_way.put(task)
@@ -214,7 +216,7 @@ def _size(request: PhotoRequest) -> int:
     return len(request.photo.data) if isinstance(request.photo, Upload) else 0
 
 
-def _without_photo(seen: Seen) -> Observation:
+def _without_photo(seen: Seen) -> EmbeddedPhoto:
     """An observation that does not keep its photo's bytes in memory."""
     observation = PhotoError.raised(seen)
     return replace(

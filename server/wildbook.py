@@ -15,12 +15,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
 
 from callosity.engine import Engine
+from callosity.engine.bundles.manifest import faults
 from callosity.engine.errors import BusyError, Cause, PhotoError, UsageError
 from callosity.engine.geometry import Window, similarity, span, transform
-from callosity.engine.identify import Sighting
-from callosity.engine.manifest import faults
-from callosity.engine.observation import Observation
-from callosity.engine.reading import MAX_FILE_BYTES, Upload
+from callosity.engine.identify.embedding import EmbeddedHead, EmbeddedPhoto
+from callosity.engine.images.reading import MAX_FILE_BYTES, Upload
 from callosity.engine.request import Request
 from callosity.server.access import UnauthenticatedError
 from callosity.server.admission import Priority
@@ -63,7 +62,7 @@ class Door:
     async def extract(self, request: web.Request) -> web.Response:
         return await self._guarded(request, "extract", self._one_animal, boxed=True)
 
-    def _all_animals(self, engine: Engine, observation: Observation) -> Json:
+    def _all_animals(self, engine: Engine, observation: EmbeddedPhoto) -> Json:
         ia_class, window = self._core.settings.ia_class, engine.bundle.manifest.anatomy.head
         results = [
             {
@@ -74,12 +73,12 @@ class Door:
                 "quality": sighting.quality,
                 **self._vector(engine, sighting),
             }
-            for sighting in observation.sightings
+            for sighting in observation.heads
         ]
         return {"success": True, "results": results}
 
-    def _one_animal(self, engine: Engine, observation: Observation) -> Json:
-        sighting = observation.only_sighting()
+    def _one_animal(self, engine: Engine, observation: EmbeddedPhoto) -> Json:
+        sighting = observation.only_head()
         if (
             sighting.score < engine.bundle.manifest.thresholds.head
         ):  # its vector would match at random
@@ -94,7 +93,7 @@ class Door:
             "model_id": vector["embedding_model_id"],
         }
 
-    def _vector(self, engine: Engine, sighting: Sighting) -> Json:
+    def _vector(self, engine: Engine, sighting: EmbeddedHead) -> Json:
         """Padded with zeros to the length of Wildbook's index, which leaves cosines as they are."""
         values = sighting.embedding.astype(np.float64).round(6).tolist()
         return {
@@ -107,7 +106,7 @@ class Door:
         self,
         request: web.Request,
         method: str,
-        reply: Callable[[Engine, Observation], Json],
+        reply: Callable[[Engine, EmbeddedPhoto], Json],
         *,
         boxed: bool,
     ) -> web.Response:
@@ -127,7 +126,7 @@ class Door:
             )
 
     async def _answer(
-        self, request: web.Request, reply: Callable[[Engine, Observation], Json], *, boxed: bool
+        self, request: web.Request, reply: Callable[[Engine, EmbeddedPhoto], Json], *, boxed: bool
     ) -> Json:
         core = self._core
         core.access.check_http(request.headers.get("Authorization"), request.remote)
@@ -150,7 +149,7 @@ class Door:
             box = _upright_box(query.bbox, query.theta or 0) if boxed and query.bbox else None
             del body, query  # together over twice the photo, for as long as it waits
             return await core.batcher.run(
-                engine.runner,
+                engine.identifier,
                 Request(photo, box=box),
                 priority,
                 lambda seen: reply(engine, PhotoError.raised(seen)),
@@ -199,7 +198,7 @@ def _model_id(engine: Engine) -> str:
     return f"{DEFAULT_BUNDLE}-{engine.bundle.model_id}"
 
 
-def _turned_box(sighting: Sighting, window: Window) -> Json:
+def _turned_box(sighting: EmbeddedHead, window: Window) -> Json:
     """An upright box that covers the head once turned clockwise by `theta` about its centre."""
     d, (front, back) = span(sighting.pose), sighting.pose
     x, y = transform(sighting.from_head, window.corners()).mean(axis=0)

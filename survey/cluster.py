@@ -12,7 +12,7 @@ from typing import Any
 from unittest.mock import patch
 
 from callosity.engine import Engine
-from callosity.engine.bundle import SHIPPED
+from callosity.engine.bundles.bundle import SHIPPED
 from callosity.engine.errors import CallosityError
 from callosity.survey import video
 from callosity.survey.results import Job, Result
@@ -46,7 +46,7 @@ def on_ray(
     tasks = [{"jobs": pickle.dumps(own)} for own in _tasks(list(jobs))]
     if not tasks:
         return
-    folder = like.engine.loaded.bundle.folder.absolute()
+    folder = like.engine.chain.bundle.folder.absolute()
     models = folder.name if folder.parent == SHIPPED.parent else str(folder)
     with _connected(address) as ray:
         resources = ray.cluster_resources()

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from callosity.engine.annotations import BOX_COLUMNS
 from callosity.engine.errors import LabelError
-from callosity.engine.labels import UNUSABLE, individual_name, refuse
-from callosity.engine.numerals import decimal_marks, read_number
-from callosity.engine.sheets import column_name, read_sheet
-from callosity.survey.sightings import Seen
+from callosity.engine.labels.annotations import BOX_COLUMNS
+from callosity.engine.labels.numerals import decimal_marks, read_number
+from callosity.engine.labels.reader import UNUSABLE, refuse
+from callosity.engine.labels.sheets import column_name, read_sheet
+from callosity.engine.names import individual_name
+from callosity.survey.sightings import Sighting
 
 FILE = "decisions.csv"
 KINDS = ("match", "new", UNUSABLE)
@@ -46,7 +47,7 @@ class Decisions:
                 self._places[cells.get("photo", ""), video_s].append((box, row))
         refuse(problems, path)
 
-    def about(self, seen: Seen, others: Sequence[Seen]) -> Row | None:
+    def about(self, seen: Sighting, others: Sequence[Sighting]) -> Row | None:
         """The last decision that lies on this animal, and no nearer to another in its photo."""
         for box, row in reversed(self._places.get((seen.photo, seen.result.video_s), ())):
             apart = {each: math.dist(_centre(each.found.box), _centre(box)) for each in others}

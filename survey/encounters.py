@@ -7,10 +7,10 @@ import numpy as np
 
 from callosity.engine import Engine
 from callosity.engine.answers import Quality, Ranking, Region
+from callosity.engine.arrays import Vector, unit
 from callosity.engine.geometry import span
-from callosity.engine.ranking import Vector, unit
 from callosity.engine.request import DEFAULT_TOP
-from callosity.survey.sightings import Seen
+from callosity.survey.sightings import Sighting
 
 DEFAULT_GAP_S = 120
 MAX_OPEN = 256  # encounters at once; only a stopped clock makes more
@@ -22,7 +22,7 @@ NEARBY_SHARE, LINK_SHARE = 0.7, 0.9
 @dataclass(eq=False)
 class Encounter:
     number: int
-    members: list[Seen] = field(default_factory=list)
+    members: list[Sighting] = field(default_factory=list)
     direction: Vector = field(default_factory=lambda: np.zeros(1, np.float32))
     """The sum of its embeddings."""
     ranking: Ranking = field(default_factory=lambda: Ranking((), 1))
@@ -30,14 +30,14 @@ class Encounter:
     """For an unknown animal: the number of the first encounter that may show the same one."""
 
     @property
-    def best(self) -> Seen:
+    def best(self) -> Sighting:
         """The frame that a person would most like to be shown."""
         return max(self.members, key=_merit)
 
-    def add(self, seen: Seen) -> None:
+    def add(self, seen: Sighting) -> None:
         self.members.append(seen)
-        if seen.sighting:
-            self.direction = self.direction + seen.sighting.embedding
+        if seen.head:
+            self.direction = self.direction + seen.head.embedding
 
 
 class Grouper:
@@ -50,7 +50,7 @@ class Grouper:
         self._leaders: list[int] = []
         self._leader_vectors: Vector = np.empty((0, 0), np.float32)
 
-    def __call__(self, photos: Iterable[Sequence[Seen]]) -> Iterator[Encounter]:
+    def __call__(self, photos: Iterable[Sequence[Sighting]]) -> Iterator[Encounter]:
         """From each photo's animals, in order of time. An encounter is given when it has ended."""
         current: list[Encounter] = []
         count = 0
@@ -65,14 +65,14 @@ class Grouper:
                 joined.get(seen, current[-1]).add(seen)
         yield from map(self._closed, current)
 
-    def _is_near(self, earlier: Seen, later: Seen) -> bool:
+    def _is_near(self, earlier: Sighting, later: Sighting) -> bool:
         if earlier.clock is None or later.clock is None or earlier.clock[0] != later.clock[0]:
             return False
         return later.clock[1] - earlier.clock[1] <= self._gap_s
 
     def _pairs(
-        self, current: Sequence[Encounter], animals: Sequence[Seen]
-    ) -> dict[Seen, Encounter]:
+        self, current: Sequence[Encounter], animals: Sequence[Sighting]
+    ) -> dict[Sighting, Encounter]:
         """The likeliest pairs first. Two animals in one photo are never one."""
         if not current:
             return {}
@@ -84,24 +84,26 @@ class Grouper:
             likeness[row] = likeness[:, column] = -1
         return pairs
 
-    def _likeness(self, current: Sequence[Encounter], seen: Seen) -> Vector:
+    def _likeness(self, current: Sequence[Encounter], seen: Sighting) -> Vector:
         """From 0 up where the animal may be that of an encounter. Regions go by label alone."""
-        if seen.sighting is None:
+        if seen.head is None:
             labels = [
                 getattr(each.found, "label", "")
                 for each in (seen, *(e.members[0] for e in current))
             ]
             return np.array([label == labels[0] for label in labels[1:]], np.float32) - 1
         directions = unit(np.array([encounter.direction for encounter in current]))
-        cosines: Vector = np.einsum("kd,d->k", directions, seen.sighting.embedding)
+        cosines: Vector = np.einsum("kd,d->k", directions, seen.head.embedding)
         return cosines - np.float32(NEARBY_SHARE * self._match_cosine)
 
     def _closed(self, encounter: Encounter) -> Encounter:
-        sightings = [seen.sighting for seen in encounter.members if seen.sighting]
+        sightings = [seen.head for seen in encounter.members if seen.head]
         best = encounter.best
         encounter.ranking = best.ranking
         if len(sightings) > 1:
-            encounter.ranking = self._engine.rank_sightings(sightings, DEFAULT_TOP)
+            encounter.ranking = self._engine.identifier.rank_together(
+                sightings, self._engine.gallery(), DEFAULT_TOP
+            )
         if (
             sightings
             and best.quality is Quality.GOOD
@@ -124,9 +126,9 @@ class Grouper:
         return encounter.number
 
 
-def _merit(seen: Seen) -> tuple[bool, float]:
+def _merit(seen: Sighting) -> tuple[bool, float]:
     if isinstance(seen.found, Region):
         return True, seen.found.score * seen.found.area
-    clarity = seen.sighting.clarity if seen.sighting else 1
+    clarity = seen.head.clarity if seen.head else 1
     enough_px = min(span(seen.found.pose), 160) ** 0.25
     return seen.quality is Quality.GOOD, clarity * seen.found.score * enough_px

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from callosity.engine.errors import CallosityError
-from callosity.engine.metadata import Metadata
+from callosity.engine.images.metadata import Metadata
 from callosity.survey.results import Job, Result, Stamp
 
 FILE = "journal.sqlite"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from callosity.engine.errors import Cause
-from callosity.engine.metadata import Metadata
+from callosity.engine.images.metadata import Metadata
 
 OK = "ok"
 WHOLE = -1

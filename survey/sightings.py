@@ -7,15 +7,15 @@ import numpy as np
 
 from callosity.engine import Engine
 from callosity.engine.answers import Animal, Match, Quality, Ranking, Region
+from callosity.engine.bundles.manifest import SegmentManifest
 from callosity.engine.errors import LabelError, PhotoError
 from callosity.engine.files import printable
 from callosity.engine.geometry import Box, Size
-from callosity.engine.identify import Sighting
-from callosity.engine.labels import individual_name, refuse
-from callosity.engine.manifest import SegmentManifest
-from callosity.engine.observation import Observation
+from callosity.engine.identify.embedding import EmbeddedHead, EmbeddedPhoto
+from callosity.engine.labels.reader import refuse
+from callosity.engine.labels.sheets import read_sheet, read_text
+from callosity.engine.names import individual_name
 from callosity.engine.request import Request
-from callosity.engine.sheets import read_sheet, read_text
 from callosity.survey.journal import clock_s
 from callosity.survey.results import Result
 
@@ -24,7 +24,7 @@ WATCHED_PROBABILITY = 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class Sighting:
     """One animal in one photo or frame."""
 
     result: Result
@@ -32,7 +32,7 @@ class Seen:
     found: Animal | Region
     ranking: Ranking
     """A recogniser's holds its one name, and a locator's holds none."""
-    sighting: Sighting | None = None
+    head: EmbeddedHead | None = None
 
     @property
     def photo(self) -> str:
@@ -40,7 +40,7 @@ class Seen:
 
     @property
     def quality(self) -> Quality:
-        return self.sighting.quality if self.sighting else Quality.GOOD
+        return self.head.quality if self.head else Quality.GOOD
 
     @property
     def clock(self) -> tuple[str, float] | None:
@@ -50,25 +50,27 @@ class Seen:
         return None if self.result.video_s is None else (self.photo, self.result.video_s)
 
 
-def sightings_of(engine: Engine, result: Result) -> list[Seen]:
+def sightings_of(engine: Engine, result: Result) -> list[Sighting]:
     if not result.found or result.size is None:
         return []
-    manifest = engine.loaded.bundle.manifest
+    manifest = engine.chain.bundle.manifest
     if isinstance(manifest, SegmentManifest):
         regions = [Region(f["label"], f["score"], Box(*f["box"]), f["area"]) for f in result.found]
         return [
-            Seen(result, number, region, _ranking(region, named=manifest.individuals))
+            Sighting(result, number, region, _ranking(region, named=manifest.individuals))
             for number, region in enumerate(regions)
         ]
     vectors = np.frombuffer(result.vectors, "<f4").reshape(len(result.found), -1)
     sightings = [
-        Sighting(np.array(f["from_head"]), f["score"], vector, f["clarity"], Quality(f["quality"]))
+        EmbeddedHead(
+            np.array(f["from_head"]), f["score"], vector, f["clarity"], Quality(f["quality"])
+        )
         for f, vector in zip(result.found, vectors, strict=True)
     ]
-    observation = Observation(Request(result.job.name), Size(*result.size), sightings)
+    observation = EmbeddedPhoto(Request(result.job.name), Size(*result.size), sightings)
     animals = PhotoError.raised(engine.rank([observation])[0]).animals
     return [
-        Seen(result, number, animal, animal, sighting)
+        Sighting(result, number, animal, animal, sighting)
         for number, (animal, sighting) in enumerate(zip(animals, sightings, strict=True))
     ]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from callosity.engine import Engine
 from callosity.engine.errors import UsageError
-from callosity.engine.folders import PHOTO_SUFFIXES, Listing, list_photos
+from callosity.engine.images.folders import PHOTO_SUFFIXES, Listing, list_photos
 from callosity.survey import journal, video
 from callosity.survey.journal import Journal, Known
 from callosity.survey.results import PASSING, Job, Result, Stamp, checksum
@@ -31,7 +31,7 @@ class Survey:
         self.engine, self.folder, self.out = engine, folder.absolute(), out.absolute()
         self.worker = Worker(engine, self.folder, method)
         self._keys = {
-            kind: method.key(engine.loaded.bundle, for_video=kind) for kind in (False, True)
+            kind: method.key(engine.chain.bundle, for_video=kind) for kind in (False, True)
         }
         self.journal = Journal(out)
 

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from callosity.engine import Engine
-from callosity.engine.bundle import CATALOG_FILE, AnyBundle, sha256
+from callosity.engine.bundles.bundle import CATALOG_FILE, AnyBundle, sha256
 from callosity.engine.errors import PhotoError
 from callosity.engine.files import printable
-from callosity.engine.metadata import read_metadata
-from callosity.engine.observation import Observation
-from callosity.engine.reading import Upload, load
-from callosity.engine.request import PhotoRequest, Request, SegmentRequest
-from callosity.engine.segment import Segmented
+from callosity.engine.identify.embedding import EmbeddedPhoto
+from callosity.engine.images.metadata import read_metadata
+from callosity.engine.images.reading import Upload, load
+from callosity.engine.request import Request, SegmentRequest
+from callosity.engine.segment.chain import Segmented
 from callosity.survey import video
 from callosity.survey.results import Job, Result, checksum
 
@@ -56,11 +56,11 @@ class Worker:
     method: Method
 
     def in_lanes(self, jobs: Iterable[Job]) -> Iterator[Result]:
-        return self.engine.loaded.in_lanes(self._complete, self._items(jobs))
+        return self.engine.chain.in_lanes(self._complete, self._items(jobs))
 
     def on_this_thread(self, jobs: Iterable[Job]) -> Iterator[list[Result]]:
         items = self._items(jobs)
-        while batch := list(islice(items, self.engine.loaded.backend.limits.photos)):
+        while batch := list(islice(items, self.engine.chain.backend.limits.photos)):
             yield self._complete(batch)
 
     def _items(self, jobs: Iterable[Job]) -> Iterator[Item]:
@@ -90,7 +90,7 @@ class Worker:
                     results[index] = _failed(result, upload)
                 else:
                     uploads[index] = Upload(printable(result.job.name), upload.data)
-        outcomes = self.engine.loaded.observe([self._request(u) for u in uploads.values()])
+        outcomes = self.engine.chain.run([self._request(u) for u in uploads.values()])
         for (index, upload), outcome in zip(uploads.items(), outcomes, strict=True):
             result = _with_outcome(results[index], outcome)
             if result.video_s is None:
@@ -101,8 +101,8 @@ class Worker:
             results[index] = result
         return results
 
-    def _request(self, photo: Upload) -> PhotoRequest:
-        if self.engine.loaded.bundle.manifest.chain == "identify":
+    def _request(self, photo: Upload) -> Any:
+        if self.engine.chain.bundle.manifest.chain == "identify":
             return Request(photo, keep_pictures=True)
         limits = self.method.threshold, self.method.min_area, self.method.all_regions
         return SegmentRequest(photo, *limits, keep_pictures=True)
@@ -114,7 +114,7 @@ def _failed(result: Result, error: PhotoError) -> Result:
     return replace(result, status=error.code.value, message=message)
 
 
-def _with_outcome(result: Result, outcome: Observation | Segmented | PhotoError) -> Result:
+def _with_outcome(result: Result, outcome: EmbeddedPhoto | Segmented | PhotoError) -> Result:
     if isinstance(outcome, PhotoError):
         return _failed(result, outcome)
     found: list[dict[str, Any]]
@@ -130,9 +130,9 @@ def _with_outcome(result: Result, outcome: Observation | Segmented | PhotoError)
             "clarity": s.clarity,
             "quality": s.quality,
         }
-        for s in outcome.sightings
+        for s in outcome.heads
     ]
-    vectors = np.array([sighting.embedding for sighting in outcome.sightings], "<f4").tobytes()
+    vectors = np.array([sighting.embedding for sighting in outcome.heads], "<f4").tobytes()
     names = ["scene", *map(str, range(len(found)))]
     pictures = dict(zip(names, outcome.pictures, strict=False))
     return replace(result, size=outcome.size, found=found, vectors=vectors, pictures=pictures)

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
+from callosity.engine.bundles.manifest import Role
 from callosity.engine.errors import UsageError
 from callosity.engine.files import replacing
-from callosity.engine.manifest import Role
 from callosity.training.recipe import Recipe
 
 FORMAT_VERSION = 1

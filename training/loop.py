@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from callosity.engine.errors import UsageError
 from callosity.training.checkpoint import Checkpoint
-from callosity.training.layers import Tensors
+from callosity.training.models.layers import Tensors
 from callosity.training.task import Task
 
 SAVE_EVERY_S = 120
@@ -70,7 +71,7 @@ def fit(
 
     saved = time.monotonic()
     steps = range(state.step, recipe.steps)
-    on_gpu = device.type == "cuda"
+    on_gpu, in_bfloat16 = device.type == "cuda", _fast_bfloat16(device, network)
     for batch in DataLoader(
         Batches(task), None, sampler=steps, num_workers=workers, pin_memory=on_gpu
     ):
@@ -80,7 +81,7 @@ def fit(
             group["lr"] = recipe.learning_rate * min(
                 done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE)
             )
-        with torch.autocast(device.type, torch.bfloat16, enabled=_fast_bfloat16(device)):
+        with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
             loss = task.loss(
                 {name: value.to(device, non_blocking=True) for name, value in batch.items()}
             )
@@ -101,10 +102,15 @@ def fit(
     save()
 
 
-def _fast_bfloat16(device: torch.device) -> bool:
+def _fast_bfloat16(device: torch.device, network: nn.Module) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    # On a CPU, depthwise convolutions learn up to twice as slowly in bfloat16.
+    is_depthwise = any(
+        isinstance(layer, nn.Conv2d) and 1 < layer.groups == layer.in_channels
+        for layer in network.modules()
+    )
+    return bool(torch.cpu._is_avx512_bf16_supported()) and not is_depthwise
 
 
 def _keep_freed_memory() -> None:

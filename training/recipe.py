@@ -4,8 +4,8 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import Field, field_validator
 
+from callosity.engine.bundles.manifest import Anatomy, Probability, Record, Role
 from callosity.engine.geometry import Size, Window
-from callosity.engine.manifest import Anatomy, Probability, Record, Role
 
 Architecture: TypeAlias = Literal["light", "detailed", "fcn8s"]
 RIGHT_WHALE = Anatomy(
@@ -25,6 +25,8 @@ class Recipe(Record):
     """Of the network's input when it is served."""
     window: Window = RIGHT_WHALE.passport
     """What that input shows of a head; for a segmenter taught by key points, its oval."""
+    width: int = Field(default=64, ge=8, le=512)
+    """Channels of the layers between the backbone and the outputs."""
     steps: int = Field(ge=1)
     batch: int = Field(default=32, ge=2)
     learning_rate: float = Field(default=2e-3, gt=0)
@@ -68,9 +70,20 @@ class Recipe(Record):
 SEGMENTER_FIELDS = {"architecture", "classes", "identities", "crop_px", "turn_degrees", "threshold"}
 
 DEFAULTS: dict[Role, Recipe] = {
-    "locator": Recipe(role="locator", size=Size(320, 224), steps=4000),
+    "locator": Recipe(
+        role="locator",
+        backbone="mobilenetv4_conv_small.e2400_r224_in1k",
+        size=Size(320, 224),
+        width=48,
+        steps=6000,
+        learning_rate=3e-3,
+    ),
     "keypoints": Recipe(
-        role="keypoints", size=Size(128, 80), window=Window(-0.96, -0.6, 0.96, 0.6), steps=4000
+        role="keypoints",
+        backbone="mobilenetv3_large_100.ra_in1k",
+        size=Size(128, 80),
+        window=Window(-0.96, -0.6, 0.96, 0.6),
+        steps=5000,
     ),
     "identifier": Recipe(
         role="identifier",

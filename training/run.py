@@ -9,23 +9,23 @@ import numpy as np
 import torch
 from pydantic import ValidationError
 
-from callosity.engine.backends.backend import usable_cores
+from callosity.engine.bundles.manifest import Anatomy, Role, faults
 from callosity.engine.errors import BackendError, LabelError, UsageError
 from callosity.engine.geometry import Size, Window
-from callosity.engine.manifest import Anatomy, Role, faults
-from callosity.engine.reading import PhotoFile
+from callosity.engine.images.reading import PhotoFile
+from callosity.engine.runtime.cores import usable_cores
 from callosity.training.checkpoint import Checkpoint, checkpoint_path
-from callosity.training.identifier import IdentifierTask
-from callosity.training.keypoints import KeypointTask
-from callosity.training.locator import LocatorTask
+from callosity.training.data.training_set import TrainingSet
 from callosity.training.loop import Progress, fit
-from callosity.training.material import Material
 from callosity.training.recipe import ARCHITECTURES, DEFAULTS, RECOGNISER, Recipe
-from callosity.training.segmenter import segmenter_task
 from callosity.training.start import Start
 from callosity.training.task import Task
+from callosity.training.tasks.identifier import IdentifierTask
+from callosity.training.tasks.keypoints import KeypointTask
+from callosity.training.tasks.locator import LocatorTask
+from callosity.training.tasks.segmenter import segmenter_task
 
-TASKS: dict[Role, Callable[[Recipe, Material], Task]] = {
+TASKS: dict[Role, Callable[[Recipe, TrainingSet], Task]] = {
     "locator": LocatorTask,
     "keypoints": KeypointTask,
     "identifier": IdentifierTask,
@@ -78,7 +78,7 @@ def for_whole_crops(images: Sequence[Path], size: Sequence[float] | None) -> dic
 
 def train(
     recipe: Recipe,
-    material: Material,
+    training_set: TrainingSet,
     run: Path,
     *,
     start: Start | None = None,
@@ -87,7 +87,7 @@ def train(
     on_step: Callable[[Progress], None] = lambda _: None,
 ) -> Checkpoint:
     """Train into the folder `run`, picking up where the same call left off."""
-    taught = material.teaches()
+    taught = training_set.teaches()
     if recipe.role not in taught and not (recipe.role == "segmenter" and "locator" in taught):
         lacking = (
             "photos of two or more named individuals"
@@ -96,7 +96,7 @@ def train(
         )
         raise LabelError(f"the {recipe.role} network needs {lacking}")
     path, target = checkpoint_path(run, recipe.role), _device(device)
-    state = Checkpoint(recipe, material.fingerprint())
+    state = Checkpoint(recipe, training_set.fingerprint())
     if path.exists():
         state = _resumable(path, state)
     if state.finished:
@@ -104,7 +104,7 @@ def train(
     cv2.setNumThreads(1)  # its threads would only compete with PyTorch's
     torch.manual_seed(recipe.seed)
     downloads = recipe.pretrained and not state.step and start is None
-    task = TASKS[recipe.role](recipe.model_copy(update={"pretrained": downloads}), material)
+    task = TASKS[recipe.role](recipe.model_copy(update={"pretrained": downloads}), training_set)
     if start is not None:
         start.load_into(task, target)  # on resuming too: the examples may depend on those weights
         state.fitted = dict(start.fitted)

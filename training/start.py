@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from callosity.engine.backends.graph import constants_of, fp32_graph
-from callosity.engine.bundle import MANIFEST_FILE, Bundle, SegmentBundle
+from callosity.engine.bundles.bundle import MANIFEST_FILE, Bundle, SegmentBundle
+from callosity.engine.bundles.manifest import Manifest, Role
 from callosity.engine.errors import UsageError
-from callosity.engine.manifest import Manifest, Role
 from callosity.training.checkpoint import Checkpoint, checkpoint_path
 from callosity.training.recipe import DEFAULTS, RECOGNISER, Recipe
 from callosity.training.task import Task

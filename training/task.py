@@ -9,10 +9,10 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from callosity.engine.photo import HostImaging
-from callosity.engine.reading import Pixels
-from callosity.engine.stage import Outputs, Stage
-from callosity.training.layers import Tensors
+from callosity.engine.arrays import Outputs, Pixels
+from callosity.engine.backends.host_imaging import HostImaging
+from callosity.engine.runtime.stage import Stage
+from callosity.training.models.layers import Tensors
 from callosity.training.recipe import Recipe
 
 Example: TypeAlias = dict[str, NDArray[Any]]
@@ -50,7 +50,13 @@ class Task(ABC):
 
     def stage(self) -> Stage:
         """The network as the engine would run it."""
-        return Stage(HostImaging(), lambda crops: infer(self.network, crops), self.recipe.size, 4)
+        return Stage(
+            HostImaging(),
+            lambda crops: infer(self.network, crops),
+            self.recipe.size,
+            self.recipe.window,
+            4,
+        )
 
 
 @torch.no_grad()

@@ -8,14 +8,14 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from typing import Any
+from typing import TypeVar
 
-from callosity.engine.backends.backend import Backend
-from callosity.engine.bundle import AnyBundle
+from callosity.engine.bundles.bundle import AnyBundle
 from callosity.engine.errors import BackendError, MissingExtraError, UsageError
-from callosity.engine.runner import Runner
+from callosity.engine.runtime.backend import Backend, LoadedBundle
 
 log = logging.getLogger(__name__)
+_Bundle = TypeVar("_Bundle", bound=AnyBundle)
 _TENSORS = ("torch", "torchvision", "onnx")
 
 
@@ -37,7 +37,7 @@ class Option:
             return str(MissingExtraError(f"{missing[0]} is not installed, so it", self.extra))
         return None
 
-    def open(self, bundle: AnyBundle, device: str = "auto") -> Runner[Any, Any]:
+    def open(self, bundle: _Bundle, device: str = "auto") -> LoadedBundle[_Bundle]:
         """Load the bundle and run its golden check. Raises `BackendError`."""
         device = self.kind if device == "auto" else device
         if (reason := self.obstacle()) is None:
@@ -48,7 +48,7 @@ class Option:
             except (BackendError, ImportError, OSError, RuntimeError) as error:
                 reason = str(error)
             else:
-                return Runner(bundle, backend)
+                return backend.loaded(bundle)
         raise BackendError(f"{self.backend} cannot run on {device}: {reason}")
 
 
@@ -62,12 +62,12 @@ OPTIONS = (
 """In order of preference."""
 
 
-def open_runner(
-    bundle: AnyBundle, backend: str | Backend = "auto", device: str = "auto"
-) -> Runner[Any, Any]:
+def load_bundle(
+    bundle: _Bundle, backend: str | Backend = "auto", device: str = "auto"
+) -> LoadedBundle[_Bundle]:
     """The first option that fits the call and passes the bundle's golden check."""
     if isinstance(backend, Backend):
-        return Runner(bundle, backend)
+        return backend.loaded(bundle)
     if backend not in {"auto", *(option.backend for option in OPTIONS)}:
         raise UsageError(
             f"there is no backend '{backend}': use auto, onnxruntime, tensorrt or torch"

@@ -10,10 +10,10 @@ import torch
 from onnx import ModelProto
 from torch import Tensor
 
-from callosity.engine.backends.backend import Limits, cpu_limits
+from callosity.engine.arrays import Outputs
 from callosity.engine.backends.graph import output_shapes
 from callosity.engine.errors import BackendError
-from callosity.engine.stage import Outputs
+from callosity.engine.runtime.backend import Limits, cpu_limits
 
 MAX_CROPS = 64
 _GPU_LANES = 3  # one decodes, one runs networks, one does geometry on the host

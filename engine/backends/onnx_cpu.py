@@ -6,12 +6,12 @@ from typing import Any
 
 import cv2
 
-from callosity.engine.backends.backend import Backend, cpu_limits, is_only_lane, usable_cores
-from callosity.engine.bundle import INPUT
+from callosity.engine.arrays import Outputs, Pixels
+from callosity.engine.backends.host_imaging import HostImaging
+from callosity.engine.bundles.bundle import INPUT
 from callosity.engine.geometry import Size
-from callosity.engine.photo import HostImaging
-from callosity.engine.reading import Pixels
-from callosity.engine.stage import Outputs
+from callosity.engine.runtime.backend import Backend, cpu_limits
+from callosity.engine.runtime.cores import is_only_lane, usable_cores
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 

@@ -3,13 +3,13 @@
 import numpy as np
 from torch import Tensor
 
-from callosity.engine.backends.backend import Backend
 from callosity.engine.backends.device import Device, DeviceNetwork, pack
 from callosity.engine.backends.graph import fp16_graph
 from callosity.engine.backends.onnx_cpu import ort, session_options
 from callosity.engine.backends.tensor_imaging import TensorImaging
-from callosity.engine.bundle import INPUT
+from callosity.engine.bundles.bundle import INPUT
 from callosity.engine.errors import BackendError
+from callosity.engine.runtime.backend import Backend
 
 CUDA = "CUDAExecutionProvider"
 

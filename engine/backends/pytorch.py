@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from callosity.engine.backends.backend import Backend
 from callosity.engine.backends.device import Device, DeviceNetwork, pack
 from callosity.engine.backends.graph import fp16_graph, fp32_graph
 from callosity.engine.backends.tensor_imaging import TensorImaging
 from callosity.engine.backends.torch_graph import TorchGraph
 from callosity.engine.geometry import Size
+from callosity.engine.runtime.backend import Backend
 
 
 class EagerNetwork(DeviceNetwork):

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -15,8 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.io import ImageReadMode, decode_jpeg
 
-from callosity.engine import jpeg
-from callosity.engine.backends.backend import usable_cores
+from callosity.engine.arrays import Pixels
 from callosity.engine.backends.device import Device
 from callosity.engine.errors import PhotoError
 from callosity.engine.geometry import (
@@ -25,7 +24,9 @@ from callosity.engine.geometry import (
     crop_window,
     reduction_for,
 )
-from callosity.engine.reading import PhotoFile, Pixels
+from callosity.engine.images import jpeg
+from callosity.engine.images.reading import PhotoFile
+from callosity.engine.runtime.cores import usable_cores
 
 log = logging.getLogger(__name__)
 warnings.filterwarnings("ignore", "The given (buffer|NumPy array) is not writable", module=__name__)
@@ -60,12 +61,11 @@ class TensorImaging:
         checks = {i: self._host.submit(jpeg.is_flawless, files[i].data) for i in direct}
         images = zip(direct, self._decode_jpegs([files[i] for i in direct]), strict=True)
         photos = {i: TensorPhoto(files[i], im, checks[i]) for i, im in images if im is not None}
-        others = {
-            i: self._host.submit(PhotoError.caught, self._decode_on_host, file)
-            for i, file in enumerate(files)
-            if i not in photos
-        }
-        return [photos[i] if i in photos else others[i].result() for i in range(len(files))]
+        others = iter(self.decode_on_host([f for i, f in enumerate(files) if i not in photos]))
+        return [photos[i] if i in photos else next(others) for i in range(len(files))]
+
+    def decode_on_host(self, files: Sequence[PhotoFile]) -> list[TensorPhoto | PhotoError]:
+        return list(self._host.map(partial(PhotoError.caught, self._decode_on_host), files))
 
     def is_sound(self, photo: TensorPhoto) -> bool:
         return photo.check is None or photo.check.result()

@@ -5,13 +5,13 @@ import importlib
 import torch
 from torch import Tensor
 
-from callosity.engine.backends.backend import Backend
 from callosity.engine.backends.device import Device, DeviceNetwork, pack
 from callosity.engine.backends.graph import fp16_graph
 from callosity.engine.backends.tensor_imaging import TensorImaging
 from callosity.engine.backends.tensorrt_plan import TensorRT, profiles
-from callosity.engine.bundle import INPUT
+from callosity.engine.bundles.bundle import INPUT
 from callosity.engine.geometry import Size
+from callosity.engine.runtime.backend import Backend
 
 
 class PlanNetwork(DeviceNetwork):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from platformdirs import user_cache_path
 
-from callosity.engine.bundle import INPUT, sha256
+from callosity.engine.bundles.bundle import INPUT, sha256
 from callosity.engine.errors import BackendError
 from callosity.engine.files import save
 from callosity.engine.geometry import Size

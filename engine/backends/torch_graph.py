@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from callosity.engine.backends.graph import attributes_of, constants_of
-from callosity.engine.bundle import INPUT
+from callosity.engine.bundles.bundle import INPUT
 from callosity.engine.errors import BackendError
 
 _TYPES = {TensorProto.FLOAT: torch.float32, TensorProto.FLOAT16: torch.float16}

@@ -1,0 +1,36 @@
+"""Photos in main memory."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from callosity.engine.arrays import Pixels
+from callosity.engine.errors import PhotoError
+from callosity.engine.geometry import Matrix, Size
+from callosity.engine.images.raster import HostPhoto
+from callosity.engine.images.reading import PhotoFile
+
+
+class HostImaging:
+    """Decoding with libjpeg-turbo and warping with OpenCV. Both let other threads run."""
+
+    def decode(self, files: Sequence[PhotoFile]) -> list[HostPhoto | PhotoError]:
+        return [PhotoError.caught(HostPhoto, file) for file in files]
+
+    def decode_on_host(self, files: Sequence[PhotoFile]) -> list[HostPhoto | PhotoError]:
+        return self.decode(files)
+
+    def is_sound(self, photo: HostPhoto) -> bool:
+        return True
+
+    def warp(self, views: Sequence[tuple[HostPhoto, Matrix]], size: Size) -> Pixels:
+        crops = np.empty((len(views), size.height, size.width, 3), np.uint8)
+        for (photo, view), crop in zip(views, crops, strict=True):
+            photo.warp(view, size, crop)
+        return crops
+
+    def upload(self, crops: Pixels) -> Pixels:
+        return crops
+
+    def download(self, crops: Pixels) -> Pixels:
+        return crops

@@ -1,0 +1,1 @@
+"""Bundles: networks, and all that the engine knows of a species."""

@@ -1,0 +1,131 @@
+"""A bundle: the folder with a manifest, the networks and their golden inputs and outputs."""
+
+import hashlib
+import io
+import json
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+from pydantic import ValidationError
+
+from callosity.engine.arrays import Outputs, Pixels, Vector
+from callosity.engine.bundles.manifest import (
+    FORMAT_VERSION,
+    MANIFEST,
+    BaseManifest,
+    Manifest,
+    Role,
+    SegmentManifest,
+    faults,
+)
+from callosity.engine.errors import BundleError, UsageError
+
+MANIFEST_FILE, GOLDEN_FILE, CATALOG_FILE = "manifest.json", "golden.npz", "catalog.sqlite"
+DECOYS_FILE = "decoys.npy"
+INPUT = "crops"
+"""The name of every network's one input."""
+SHIPPED = Path(__file__).parent / "shipped" / "right-whale"
+SHIPPED_SEGMENTER = SHIPPED.with_name("right-whale-heads")
+Folder: TypeAlias = str | os.PathLike[str]
+
+
+class AnyBundle:
+    """What the bundles of both chains have in common."""
+
+    manifest: BaseManifest
+    _kind: ClassVar[type[BaseManifest]]
+    _shipped: ClassVar[Path]
+    _last: ClassVar[Role]
+    """The network that gives the answer."""
+
+    def __init__(self, folder: Folder | None = None) -> None:
+        self.folder = self._shipped if folder is None else Path(folder)
+        self.manifest = _read_manifest(self.folder)
+        if not isinstance(self.manifest, self._kind):
+            raise self.other_chain()
+
+    @cached_property
+    def model_id(self) -> str:
+        """Names the maker of an embedding or a heat map. Those of two makers cannot be compared."""
+        spec = self.manifest.networks[self._last]
+        facts = json.dumps([self.manifest.checksums.get(network_file(self._last)), spec.window])
+        return sha256(facts.encode())[:16]
+
+    def other_chain(self) -> UsageError:
+        """For a caller who asks for the chain that this bundle does not have."""
+        name, chain = self.manifest.name, self.manifest.chain
+        return UsageError(f"the bundle {name} is for the {chain} chain only: use {chain}")
+
+    def network(self, role: Role) -> bytes:
+        """The network as ONNX."""
+        return self.read(network_file(role))
+
+    def golden(self, role: Role) -> tuple[Pixels, Outputs]:
+        """Crops, and the outputs that any backend must give for them."""
+        with np.load(io.BytesIO(self.read(GOLDEN_FILE))) as arrays:
+            outputs = self.manifest.networks[role].tolerances
+            return arrays[f"{role}.{INPUT}"], {name: arrays[f"{role}.{name}"] for name in outputs}
+
+    def read(self, name: str) -> bytes:
+        """A file of the bundle, checked against its checksum."""
+        path = self.folder / name
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise BundleError(f"{path} cannot be read: {error.strerror}") from error
+        if sha256(data) != self.manifest.checksums.get(name):
+            raise BundleError(f"{path} is damaged: its checksum is not the manifest's")
+        return data
+
+
+class Bundle(AnyBundle):
+    """For the identify chain."""
+
+    manifest: Manifest
+    _kind, _shipped, _last = Manifest, SHIPPED, "identifier"
+
+    @cached_property
+    def vector_length(self) -> int:
+        return int(self.golden("identifier")[1]["embedding"].shape[1])
+
+    @cached_property
+    def decoys(self) -> Vector:
+        """Typical embeddings (count, length) of photos that show no animal. There may be none."""
+        if DECOYS_FILE not in self.manifest.checksums:
+            return np.empty((0, self.vector_length), np.float32)
+        return np.asarray(np.load(io.BytesIO(self.read(DECOYS_FILE))), np.float32)
+
+
+class SegmentBundle(AnyBundle):
+    manifest: SegmentManifest
+    _kind, _shipped, _last = SegmentManifest, SHIPPED_SEGMENTER, "segmenter"
+
+
+def open_bundle(folder: Folder | None) -> Bundle | SegmentBundle:
+    """A bundle of either chain; by default the shipped one that identifies."""
+    segments = folder is not None and _read_manifest(Path(folder)).chain == "segment"
+    return SegmentBundle(folder) if segments else Bundle(folder)
+
+
+def _read_manifest(folder: Path) -> BaseManifest:
+    path = folder / MANIFEST_FILE
+    try:
+        return MANIFEST.validate_json(path.read_bytes())
+    except OSError as error:
+        raise BundleError(f"{folder} is not a bundle: {MANIFEST_FILE}: {error.strerror}") from error
+    except ValidationError as error:
+        if any(fault["loc"][-1:] == ("format_version",) for fault in error.errors()):
+            problem = f"is not of format version {FORMAT_VERSION}: upgrade Callosity to read it"
+            raise BundleError(f"{path} {problem}") from error
+        raise BundleError(f"{path} is damaged: {faults(error)}") from error
+
+
+def network_file(role: Role) -> str:
+    return f"{role}.onnx"
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

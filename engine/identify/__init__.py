@@ -1,0 +1,1 @@
+"""The identify chain. Start at `chain.py`."""

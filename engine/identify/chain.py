@@ -1,0 +1,124 @@
+"""The identify chain of Bogucki et al. (2019, figure 4): locate, key points, align, embed, rank."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from callosity.engine.answers import (
+    Animal,
+    BundleInfo,
+    Detection,
+    Embedding,
+    Embeddings,
+    Identification,
+    Quality,
+    Ranking,
+)
+from callosity.engine.bundles.bundle import Bundle
+from callosity.engine.errors import PhotoError
+from callosity.engine.geometry import bounding_box, transform
+from callosity.engine.identify.checking import check_head
+from callosity.engine.identify.crops import cut_crop
+from callosity.engine.identify.embedding import EmbeddedHead, EmbeddedPhoto, align, embed
+from callosity.engine.identify.gallery import Gallery
+from callosity.engine.identify.keypoints import place_keypoints
+from callosity.engine.identify.locating import locate
+from callosity.engine.identify.pictures import review_pictures
+from callosity.engine.identify.ranking import (
+    Probabilities,
+    logits,
+    ranking_of,
+    settle_claims,
+    softmax,
+    unsure,
+)
+from callosity.engine.identify.search import Search
+from callosity.engine.images.reading import PhotoFile
+from callosity.engine.request import Request
+from callosity.engine.runtime.chain import Chain
+from callosity.engine.runtime.stage import Photo
+
+
+class IdentifyChain(Chain[Request, EmbeddedPhoto]):
+    bundle: Bundle
+
+    def process(self, requests: Mapping[Photo, Request]) -> dict[Photo, EmbeddedPhoto | PhotoError]:
+        """The steps that need no catalog. Most photos go round the loop once."""
+        stages, manifest = self.stages, self.bundle.manifest
+        search = Search(stages, requests)
+        while views := search.next_views():
+            candidates = locate(stages["locator"], views, manifest.thresholds)
+            search.add(place_keypoints(stages["keypoints"], candidates, manifest.thresholds))
+        passports = align(requests, search.heads(), manifest.anatomy)
+        heads = embed(stages["identifier"], passports, manifest.thresholds, self.bundle.decoys)
+        return {photo: self._result(photo, requests[photo], heads[photo]) for photo in requests}
+
+    def rank(self, photo: EmbeddedPhoto, gallery: Gallery) -> Identification:
+        """The last step. A survey repeats it whenever its catalog changes."""
+        with self.stopwatch.timing("rank"):
+            probabilities = [self._probabilities([head], gallery) for head in photo.heads]
+            contested = settle_claims(probabilities)
+            animals = tuple(
+                Animal(
+                    **vars(self._detection(head, photo)),
+                    **vars(ranking_of(gallery.names, own, photo.request.top)),
+                    contested=lost,
+                )
+                for head, own, lost in zip(photo.heads, probabilities, contested, strict=True)
+            )
+            return Identification(photo.request.name, *photo.size, animals)
+
+    def rank_together(self, heads: Sequence[EmbeddedHead], gallery: Gallery, top: int) -> Ranking:
+        """Photos of one encounter err alike, so their evidence is averaged rather than added up."""
+        good = [head for head in heads if head.quality is Quality.GOOD]
+        return ranking_of(gallery.names, self._probabilities(good or heads, gallery), top)
+
+    def embeddings(self, photo: EmbeddedPhoto) -> Embeddings:
+        """In place of `rank`, for a caller that matches vectors itself."""
+        animals = tuple(
+            Embedding(**vars(self._detection(head, photo)), vector=tuple(head.embedding.tolist()))
+            for head in photo.heads
+        )
+        return Embeddings(photo.request.name, *photo.size, self.bundle.model_id, animals)
+
+    def prepare(self, request: Request, file: PhotoFile) -> PhotoFile:
+        request.check_fit(file.size)
+        if request.needs_search and "locator" not in self.stages:
+            name = self.bundle.manifest.name
+            raise request.refusal(f"the bundle {name} has no locator, so it only takes passports")
+        return file
+
+    def info(self) -> BundleInfo:
+        manifest, backend = self.bundle.manifest, self.backend
+        facts = manifest.name, self.bundle.model_id, backend.name, backend.device
+        return BundleInfo(*facts, manifest.anatomy.keypoints)
+
+    def _result(
+        self, photo: Photo, request: Request, heads: Sequence[EmbeddedHead]
+    ) -> EmbeddedPhoto | PhotoError:
+        imaging, manifest = self.backend.imaging, self.bundle.manifest
+        for head in heads if request.check_head else ():
+            if refusal := check_head(self.stages, photo, request, head, manifest):
+                return refusal
+        crops, pictures = [], []
+        if request.keep_crops:
+            window = request.passport_window(manifest.anatomy.passport)
+            crops = [cut_crop(imaging, photo, head.pose, window) for head in heads]
+        if request.keep_pictures and heads:
+            pictures = review_pictures(imaging, photo, heads, manifest)
+        return EmbeddedPhoto(request, photo.file.size, heads, crops, pictures)
+
+    def _probabilities(self, heads: Sequence[EmbeddedHead], gallery: Gallery) -> Probabilities:
+        """For heads of one animal, which are all good or all poor."""
+        embedding = np.mean([head.embedding for head in heads], axis=0)
+        clarity = np.mean([head.clarity for head in heads])
+        calibration = self.bundle.manifest.calibration
+        probabilities = softmax(logits(gallery.cosines(embedding), clarity, calibration))
+        return probabilities if heads[0].quality is Quality.GOOD else unsure(probabilities)
+
+    def _detection(self, head: EmbeddedHead, photo: EmbeddedPhoto) -> Detection:
+        anatomy = self.bundle.manifest.anatomy
+        box = bounding_box(transform(head.from_head, anatomy.head.corners()), photo.size)
+        points = [(x, y) for x, y in head.pose.round(2).tolist()]
+        keypoints = dict(zip(anatomy.keypoints, points, strict=True))
+        return Detection(round(head.score, 4), box, keypoints, head.quality)

@@ -1,0 +1,78 @@
+"""The key-point network's step: it places each candidate's points, and refuses what is no head."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from callosity.engine.arrays import sigmoid
+from callosity.engine.bundles.manifest import Thresholds
+from callosity.engine.geometry import (
+    UNIT_POSE,
+    Matrix,
+    head_frame,
+    inside,
+    similarity,
+    span,
+    transform,
+)
+from callosity.engine.identify.heads import Head, distinct
+from callosity.engine.runtime.stage import Photo, Stage
+
+# The first pass sees a head that may be badly aligned, so it is let through on far less than a
+# head needs: the threshold to this power, which makes 0.18 of 0.65.
+_FIRST_PASS_POWER = 4
+# The locator sees a head's surroundings but little detail, so its score counts only as this root.
+_LOCATOR_WEIGHT = 0.25
+_BOX_SPANS = (0.45, 0.7)  # d as a share of a box's longer side: for a loose box and a tight one
+_BOX_HEADINGS = 8  # the network corrects a heading that is off by half of the gap between these
+
+
+def place_keypoints(keypoints: Stage, candidates: Sequence[Head], limits: Thresholds) -> list[Head]:
+    """The candidates that are heads, with exact key points.
+
+    The second pass starts from the first one's key points, so it sees an aligned head.
+    """
+    first = refine(keypoints, candidates)
+    hopeful = [i for i, head in enumerate(first) if head.score >= limits.head**_FIRST_PASS_POWER]
+    second = refine(keypoints, [first[i] for i in hopeful])
+    heads = [
+        replace(head, score=head.score * candidates[i].score ** _LOCATOR_WEIGHT)
+        for i, head in zip(hopeful, second, strict=True)
+    ]
+    return [h for h in heads if h.score >= limits.head and any(inside(h.pose, h.photo.file.size))]
+
+
+def head_in_box(
+    keypoints: Stage, photo: Photo, box: Sequence[float], found: Sequence[Head]
+) -> Head:
+    """The head that a box points out: a found one, or else the best fit at any heading."""
+    sides = np.array(box[2:])
+    centre = box[:2] + sides / 2
+    if held := [h for h in found if (np.abs(h.pose.mean(axis=0) - centre) <= sides / 2).all()]:
+        return min(held, key=lambda head: math.dist(head.pose.mean(axis=0), centre))
+    guesses = [
+        Head(photo, transform(similarity(share * sides.max(), turn, *centre), UNIT_POSE), 0)
+        for share in _BOX_SPANS
+        for turn in np.linspace(0, math.tau, _BOX_HEADINGS, endpoint=False)
+    ]
+    for _ in range(2):
+        guesses = distinct(refine(keypoints, guesses), 1)
+    return guesses[0]
+
+
+def refine(keypoints: Stage, heads: Sequence[Head]) -> list[Head]:
+    """The key-point network's own pose and score for each head, from a crop aligned with it."""
+    if not heads:
+        return []
+    to_head = keypoints.window.from_crop(keypoints.size)
+    views: list[tuple[Photo, Matrix]] = [(h.photo, head_frame(h.pose) @ to_head) for h in heads]
+    out = keypoints(views)  # points (heads, 2, 2) in the crop, and logit (heads, 1)
+    shortest_px = keypoints.size.width / 8  # points this close together say nothing of a head
+    return [
+        Head(photo, transform(view, points), sigmoid(logit) if span(points) > shortest_px else 0)
+        for (photo, view), points, logit in zip(
+            views, out["points"], out["logit"][:, 0], strict=True
+        )
+    ]

@@ -1,0 +1,56 @@
+"""Decides where the locator looks next, from the heads that have been found so far."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from callosity.engine.bundles.manifest import Role
+from callosity.engine.geometry import Matrix, span
+from callosity.engine.identify import tiles
+from callosity.engine.identify.heads import Head, distinct
+from callosity.engine.identify.keypoints import head_in_box
+from callosity.engine.request import Request
+from callosity.engine.runtime.stage import Photo, Stage
+
+CERTAIN = 0.9  # a head that scores less may be just a part of one that is too large to find
+CALF_SHARE = 0.4  # a calf's d is over this share of its mother's
+
+
+class Search:
+    """Over the photos of one batch, but for those whose requests place the head themselves."""
+
+    def __init__(self, stages: Mapping[Role, Stage], requests: Mapping[Photo, Request]) -> None:
+        self._stages, self._requests = stages, requests
+        self._found: dict[Photo, list[Head]] = {
+            photo: [] for photo, request in requests.items() if request.needs_search
+        }
+        self._plans = {photo: self._plan(photo) for photo in self._found}
+
+    def next_views(self) -> list[tuple[Photo, Matrix]]:
+        """One more round of every photo that needs one."""
+        return [(photo, view) for photo, plan in self._plans.items() for view in next(plan, ())]
+
+    def add(self, heads: Iterable[Head]) -> None:
+        for head in heads:
+            self._found[head.photo].append(head)
+
+    def heads(self) -> Iterator[Head]:
+        """Each photo's, best first. Where a request has a box, only the one that it means."""
+        for photo, found in self._found.items():
+            if (box := self._requests[photo].box) is None:
+                yield from distinct(found)
+            else:
+                yield head_in_box(self._stages["keypoints"], photo, box, distinct(found))
+
+    def _plan(self, photo: Photo) -> Iterator[Sequence[Matrix]]:
+        """The views of each round. What has been found grows between them."""
+        found, size, tile = self._found[photo], photo.file.size, self._stages["locator"].size
+        step = tiles.fitting_step(size, tile)
+        yield tiles.tile_views(size, tile, step)
+        if all(head.score < CERTAIN for head in found):
+            yield tiles.tile_views(size, tile, step * tiles.SCALE_RATIO)  # for a close-up
+        for finer in tiles.finer_steps(size, tile):
+            # Animals in one photo are equally far away, so none is smaller than a calf would be.
+            calf_px = CALF_SHARE * max((span(head.pose) for head in found), default=0)
+            if calf_px > tiles.SMALLEST_SPAN_PX * step:
+                return
+            step = finer
+            yield tiles.tile_views(size, tile, step)

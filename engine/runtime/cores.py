@@ -1,0 +1,37 @@
+"""The CPU's cores, and how many lanes are using them."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+_busy_lanes: set[int] = set()
+
+
+@contextmanager
+def busy_lane() -> Iterator[None]:
+    """Counts this thread as one that keeps a core busy, whichever engine it works for."""
+    _busy_lanes.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _busy_lanes.discard(threading.get_ident())
+
+
+def is_only_lane() -> bool:
+    return len(_busy_lanes) == 1
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_every_core(work: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+    """For work that releases the interpreter lock, as decoding does."""
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return list(pool.map(work, items))

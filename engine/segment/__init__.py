@@ -1,0 +1,1 @@
+"""The segment chain. Start at `chain.py`."""

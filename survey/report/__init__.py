@@ -1,0 +1,1 @@
+"""A survey's tables, map and report page."""

@@ -1,0 +1,1 @@
+"""The web app in which a person reviews a survey."""

@@ -1,0 +1,259 @@
+"""One contract for every backend that this machine can run, and the choice between them."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+import torch
+from PIL import Image
+
+from callosity.benchmarks.backends import parity
+from callosity.engine import Engine, Request, Upload
+from callosity.engine.backends import choice, onnx_cpu, onnx_cuda, pytorch
+from callosity.engine.backends.device import Device
+from callosity.engine.backends.graph import fp16_graph
+from callosity.engine.backends.torch_graph import TorchGraph
+from callosity.engine.bundles.bundle import Bundle
+from callosity.engine.errors import BackendError, UsageError
+from callosity.engine.geometry import Size, similarity
+from callosity.engine.images.raster import HostPhoto
+from callosity.engine.images.reading import PhotoFile
+from callosity.engine.runtime.backend import rms_errors
+from support import WHALES, altered_bundle, cut_short, encoded, needs_data, pair, photo, pixels, sea
+from support.saved_photos import REFUSED, SAME_PICTURE
+
+ROLES = ["locator", "keypoints", "identifier"]
+no_gpu = pytest.mark.skipif(bool(choice.gpu_names()), reason="this machine has a GPU")
+
+
+@pytest.fixture(
+    scope="module", params=choice.OPTIONS, ids=lambda option: f"{option.backend}-{option.kind}"
+)
+def option(request):
+    if obstacle := request.param.obstacle():
+        pytest.skip(obstacle)
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def candidate(option):
+    return Engine(backend=option.backend, device=option.kind)
+
+
+def turned(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return Upload(f"turned-{orientation}.jpg", encoded(pixels(), quality=92, exif=exif))
+
+
+def test_it_is_the_backend_that_was_asked_for(option, candidate):
+    assert (candidate.info().backend, candidate.info().device.partition(":")[0]) == (
+        option.backend,
+        option.kind,
+    )
+
+
+def test_it_finds_and_embeds_as_the_reference_does(candidate, engine):
+    photos = [
+        photo(),
+        pair(),
+        sea(),
+        cut_short(),
+        turned(6),
+        Upload("png", encoded(pixels(), "PNG")),
+    ]
+    figures = parity(list(candidate.identify_many(photos)), list(engine.identify_many(photos)))
+    assert (figures["differing"], figures["animals"]) == ([], 5)
+    assert figures["keypoint_shift_d"] < 0.03
+    ours, theirs = (e.embed(photo()).animals[0].vector for e in (candidate, engine))
+    assert np.dot(ours, theirs) > 0.97
+
+
+def test_it_segments_as_the_reference_does(candidate, engine):
+    photos = [photo(), pair(), sea(), turned(6), Upload("thin", encoded(pixels()[:, 500:1050]))]
+    for ours, theirs in zip(*(e.segment_many(photos) for e in (candidate, engine)), strict=True):
+        boxes = [[side for r in answer.regions for side in r.box] for answer in (ours, theirs)]
+        assert boxes[0] == pytest.approx(boxes[1], abs=8)
+
+
+def test_it_reads_and_refuses_the_same_files(candidate):
+    refused = candidate.identify_many([make() for make, _ in REFUSED.values()])
+    assert [error.code for error in refused] == [code for _, code in REFUSED.values()]
+    imaging, size = candidate.identifier.backend.imaging, Size(300, 200)
+    files = [PhotoFile.open(make()) for make in SAME_PICTURE.values()]
+    crops = imaging.download(
+        imaging.warp([(decoded, np.eye(3)) for decoded in imaging.decode(files)], size)
+    )
+    assert (
+        np.abs(crops - np.array([file.decode() for file in files], int)).mean(axis=(1, 2, 3)).max()
+        < 1.5
+    )
+
+
+@pytest.mark.parametrize("orientation", [1, 4, 6, 7])
+def test_its_warps_are_the_references(candidate, orientation):
+    rng, file, size = (
+        np.random.default_rng(orientation),
+        PhotoFile.open(turned(orientation)),
+        Size(64, 48),
+    )
+    views = [
+        similarity(step, rng.uniform(0, 7), *rng.uniform(-99, 1100, 2))
+        for step in (0.3, 1, 1.3, 2, 5, 9, 40)
+    ]
+    imaging, reference = candidate.identifier.backend.imaging, HostPhoto(file)
+    (decoded,) = imaging.decode([file])
+    crops = imaging.download(imaging.warp([(decoded, view) for view in views], size))
+    for crop, view in zip(crops, views, strict=True):
+        assert np.abs(crop.astype(int) - reference.warp(view, size)).mean() < 1
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_batch_mates_change_nothing(candidate, count):
+    alone = candidate.identifier.run([Request(photo())])[0].heads[0]
+    among = candidate.identifier.run([Request(pair())] * count + [Request(photo())])[-1].heads[0]
+    assert among.pose == pytest.approx(alone.pose, abs=0.3)
+    assert np.dot(among.embedding, alone.embedding) > 0.999
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_wrong_weights_fail_the_golden_check(option, tmp_path, role):
+    def damage(_):
+        model = onnx.load(tmp_path / "b" / f"{role}.onnx")
+        weight = max(
+            (t for t in model.graph.initializer if len(t.dims) == 4), key=lambda t: np.prod(t.dims)
+        )
+        weight.CopyFrom(
+            onnx.numpy_helper.from_array(
+                onnx.numpy_helper.to_array(weight)[:, ::-1].copy(), weight.name
+            )
+        )
+        onnx.save(model, tmp_path / "b" / f"{role}.onnx")
+
+    with pytest.raises(BackendError, match=f"the {role} network .* failed the golden check"):
+        option.open(Bundle(altered_bundle(tmp_path / "b", damage)))
+
+
+@needs_data
+def test_it_agrees_with_the_reference_on_real_frames(candidate, engine):
+    frames = sorted((WHALES / "frames").iterdir())[::3]
+    answers, expected = (list(e.identify_many(frames)) for e in (candidate, engine))
+    figures = parity(answers, expected)
+    assert figures["differing"] == []
+    assert figures["keypoint_shift_d"] < 0.05
+    sure = [
+        (a.animals[0], b.animals[0])
+        for a, b in zip(answers, expected, strict=True)
+        if b.animals and b.animals[0].matches[0].probability > 0.5
+    ]
+    assert len(sure) >= 5
+    assert all(a.matches[0].individual == b.matches[0].individual for a, b in sure)
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_the_fp16_graph_for_gpus_is_well_typed_and_passes_the_golden_check_on_a_cpu(engine, role):
+    model = fp16_graph(engine.bundle.network(role))
+    onnx.checker.check_model(model, full_check=True)
+    weights = {tensor.name: tensor.data_type for tensor in model.graph.initializer}
+    assert {weights[node.input[1]] for node in model.graph.node if node.op_type == "Conv"} == {
+        onnx.TensorProto.FLOAT16
+    }
+    crops, expected = engine.bundle.golden(role)
+    outputs = TorchGraph(model, torch.device("cpu"))(torch.tensor(crops))
+    errors = rms_errors(
+        {o.name: value.numpy() for o, value in zip(model.graph.output, outputs, strict=True)},
+        expected,
+    )
+    assert all(
+        errors[name] <= limit
+        for name, limit in engine.bundle.manifest.networks[role].tolerances.items()
+    )
+
+
+def test_io_binding_with_the_cpu_provider_standing_in_for_cuda(engine):
+    provider = ("CPUExecutionProvider", {})
+    bound = replace(
+        pytorch.backend("cpu"),
+        load=lambda onnx, _: onnx_cuda.BoundNetwork(onnx, Device("cpu"), provider),
+    )
+    figures = parity([Engine(backend=bound).identify(pair())], [engine.identify(pair())])
+    assert figures["animals"] == 2
+    assert figures["keypoint_shift_d"] < 0.03
+
+
+@no_gpu
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_onnx_runtimes_silent_move_to_the_cpu_is_caught(engine):
+    with pytest.raises(Exception, match="CUDA"):
+        onnx_cuda.BoundNetwork(
+            engine.bundle.network("keypoints"), Device("cpu"), (onnx_cuda.CUDA, {})
+        )
+
+
+@no_gpu
+@pytest.mark.parametrize(
+    ("backend", "device"),
+    [
+        ("auto", "cuda"),
+        ("torch", "cuda:1"),
+        ("onnxruntime", "cuda"),
+        ("tensorrt", "auto"),
+        ("tensorrt", "cpu"),
+    ],
+)
+def test_what_is_asked_for_by_name_never_falls_back(backend, device):
+    with pytest.raises(BackendError, match="NVIDIA GPU"):
+        Engine(backend=backend, device=device)
+
+
+@pytest.mark.parametrize("options", [{"backend": "openvino"}, {"device": "gpu"}])
+def test_unknown_names(options):
+    with pytest.raises(UsageError, match="there is no"):
+        Engine(**options)
+
+
+@no_gpu
+def test_auto_says_why_it_passes_over_a_gpu_that_does_not_work(monkeypatch, caplog):
+    monkeypatch.setattr(choice, "gpu_names", lambda: ["a GPU that PyTorch cannot see"])
+    assert Engine().info().device == "cpu"
+    assert "torch cannot run on cuda" in caplog.text
+
+
+def test_the_kernels_for_cpus_without_vnni_give_the_same_answers(engine, monkeypatch):
+    assert cv2.getHardwareFeatureName(onnx_cpu._AVX512_VNNI) in {"AVX512VNNI", ""}
+    monkeypatch.setattr(cv2, "checkHardwareSupport", lambda _: False)
+    assert Engine(device="cpu").identify(pair()) == engine.identify(pair())
+
+
+def watched_backend(sizes, fits, **limits):
+    backend = onnx_cpu.backend("cpu")
+    decode = backend.imaging.decode
+
+    def counting(files):
+        sizes.append(len(files))
+        if not fits(files):
+            raise torch.OutOfMemoryError("out of memory")
+        return decode(files)
+
+    backend.imaging.decode = counting
+    return replace(backend, limits=replace(backend.limits, **limits))
+
+
+def test_out_of_memory_splits_the_batch_and_costs_only_the_photo_that_never_fits(engine):
+    sizes = []
+    backend = watched_backend(
+        sizes, lambda files: len(files) <= 2 and all(f.name != "sea.jpg" for f in files)
+    )
+    *answers, failure = Engine(backend=backend).answer([*[Request(photo())] * 5, Request(sea())])
+    assert answers == [engine.identify(photo())] * 5
+    assert (failure.code, sizes) == ("internal", [6, 3, 1, 2, 3, 1, 2, 1, 1])
+
+
+def test_batches_are_bounded_by_pixels():
+    sizes = []
+    Engine(backend=watched_backend(sizes, lambda _: True, pixels=4_000_000)).answer(
+        [Request(sea())] * 5
+    )
+    assert sizes == [2, 2, 1]

@@ -1,0 +1,143 @@
+import ssl
+
+import pytest
+import trustme
+
+from callosity.engine.errors import ServerError, UsageError
+from callosity.server import Client
+from callosity.server.access import Access, read_tokens
+from callosity.server.server import serving
+from callosity.server.settings import Settings
+from support import photo, sea
+from support.http import data_uri, post
+
+READER, CURATOR = "reader-0123456789", "curator-0123456789"
+
+
+@pytest.fixture(scope="module")
+def pem(tmp_path_factory):
+    folder, ours, theirs = tmp_path_factory.mktemp("tls"), trustme.CA(), trustme.CA()
+    ours.cert_pem.write_to_path(folder / "ca")
+    for name, authority in [("server", ours), ("client", ours), ("stranger", theirs)]:
+        issued = authority.issue_cert("127.0.0.1")
+        issued.cert_chain_pems[0].write_to_path(folder / name)
+        issued.private_key_pem.write_to_path(folder / f"{name}.key")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"host": "0.0.0.0"}, "needs authentication"),
+        ({"host": "::"}, "needs authentication"),
+        ({"host": ""}, "needs authentication"),
+        ({"host": "0.0.0.0", "http_clients": ["127.0.0.2"]}, "needs authentication"),
+        ({"tokens": ["short"]}, "at least 16"),
+        ({"http_clients": ["0.0.0.0/0"]}, "every address"),
+        ({"tls_cert": __file__}, "both"),
+        ({"tls_cert": __file__, "tls_key": __file__}, "cannot set up TLS"),
+    ],
+)
+def test_unsafe_settings_are_refused_before_any_port_opens(settings, message):
+    with pytest.raises(UsageError, match=message):
+        Access(Settings(**settings))
+
+
+def test_tokens_from_a_file_and_the_environment(tmp_path):
+    (tmp_path / "tokens").write_bytes(b"\xef\xbb\xbfone\r\n\r\ntwo\r\n")
+    assert read_tokens(tmp_path / "tokens", "three") == ["one", "two", "three"]
+    (tmp_path / "tokens").write_text("\n")
+    with pytest.raises(UsageError, match="holds no token"):
+        read_tokens(tmp_path / "tokens", None)
+
+
+def test_changing_the_catalog_is_a_separate_right(curated):
+    with serving(
+        [curated], Settings(port=0, tokens=[READER], curator_tokens=[CURATOR])
+    ) as addresses:
+        for token in (None, READER[:-1], READER + "x"):
+            with Client(addresses.grpc, token=token) as client:
+                for call in (
+                    client.info,
+                    client.catalog.individuals,
+                    lambda c=client: list(c.identify_many([sea()])),
+                ):
+                    with pytest.raises(ServerError, match="valid bearer token"):
+                        call()
+        with Client(addresses.grpc, token=READER) as client:
+            assert client.identify(photo()).animals
+            catalog = client.catalog
+            for change in (
+                lambda: client.enrol([("x", photo())]),
+                lambda: catalog.rename("w0", "x"),
+                lambda: catalog.merge("w0", "w1"),
+                lambda: catalog.remove("w0"),
+                catalog.undo,
+            ):
+                with pytest.raises(ServerError, match="curator's token"):
+                    change()
+        with Client(addresses.grpc, token=CURATOR) as client:
+            assert client.catalog.remove("w0").number == 2
+
+
+@pytest.mark.parametrize(
+    ("listed", "token", "status"),
+    [("127.0.0.2", None, 401), ("127.0.0.2", READER, 200), ("127.0.0.0/30", None, 200)],
+)
+def test_the_http_door_takes_a_token_or_a_listed_address(engine, listed, token, status):
+    with serving(
+        [engine], Settings(port=0, http_port=0, tokens=[READER], http_clients=[listed])
+    ) as addresses:
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        assert (
+            post(addresses.http, "/pipeline/", {"image_uri": data_uri(sea())}, headers)[0] == status
+        )
+
+
+def test_tls(engine, pem):
+    with serving(
+        [engine], Settings(port=0, tls_cert=pem / "server", tls_key=pem / "server.key")
+    ) as addresses:
+        with Client(addresses.grpc, tls_ca=pem / "ca") as client:
+            assert client.identify(photo()).animals
+        for options in ({}, {"tls": True}):
+            with (
+                Client(addresses.grpc, **options) as client,
+                pytest.raises(ServerError, match="no server answers"),
+            ):
+                client.info()
+
+
+def test_mutual_tls_on_both_doors(curated, pem):
+    settings = Settings(
+        port=0,
+        http_port=0,
+        tls_cert=pem / "server",
+        tls_key=pem / "server.key",
+        tls_client_ca=pem / "ca",
+    )
+
+    def connect(name):
+        return Client(
+            addresses.grpc,
+            tls_ca=pem / "ca",
+            tls_cert=name and pem / name,
+            tls_key=name and pem / f"{name}.key",
+        )
+
+    with serving([curated], settings) as addresses:
+        with connect("client") as client:
+            assert client.identify(photo()).animals
+            with pytest.raises(ServerError, match="curator's token"):
+                client.catalog.undo()
+        for name in (None, "stranger"):
+            with connect(name) as client, pytest.raises(ServerError, match="no server answers"):
+                client.info()
+        context, body = (
+            ssl.create_default_context(cafile=pem / "ca"),
+            {"image_uri": data_uri(sea())},
+        )
+        with pytest.raises((ssl.SSLError, ConnectionError)):
+            post(addresses.http, "/pipeline/", body, tls=context)
+        context.load_cert_chain(pem / "client", pem / "client.key")
+        assert post(addresses.http, "/pipeline/", body, tls=context)[0] == 200

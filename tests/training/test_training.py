@@ -1,0 +1,340 @@
+"""Training and export for a few steps from random weights, on drawn scenes."""
+
+import csv
+import json
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from callosity.engine import Engine, PhotoError
+from callosity.engine.bundles.bundle import Bundle
+from callosity.engine.errors import BundleError, LabelError, UsageError
+from callosity.engine.geometry import Size, similarity, transform
+from callosity.engine.identify.locating import cell_poses
+from callosity.engine.images.raster import HostPhoto, Raster
+from callosity.engine.images.reading import PhotoFile, Upload
+from callosity.export import bundle as exporting
+from callosity.export import onnx_file, parity
+from callosity.training import run
+from callosity.training.data import scenes
+from callosity.training.data.passport_views import PassportViews
+from callosity.training.data.training_set import Cutout, TrainingSet
+from callosity.training.recipe import RIGHT_WHALE
+from callosity.training.start import Start
+from callosity.training.task import infer
+from callosity.training.tasks import locator
+from support import ROOT, encoded, photo, saved, sea, whale
+from support import run as command
+
+TINY = {"pretrained": False, "steps": 4, "batch": 4}
+SHOTS = [(identity, take) for identity in range(4) for take in range(3)]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder, size = tmp_path_factory.mktemp("data"), Size(224, 224)
+    frames = [["image", "individual", "bonnet_x", "bonnet_y", "blowhead_x", "blowhead_y"]]
+    for shot in SHOTS:
+        frames.append([saved(folder, photo(*shot)).name, f"w{shot[0]}", *whale(*shot).pose.ravel()])
+        crop = HostPhoto(PhotoFile.open(photo(*shot))).warp(
+            RIGHT_WHALE.passport.view(whale(*shot).pose, size), size
+        )
+        saved(folder / "passports" / f"w{shot[0]}", Upload(photo(*shot).name, encoded(crop)))
+    with (folder / "frames.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(frames)
+    saved(folder / "sea", sea())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def training_set(data):
+    return TrainingSet.read(RIGHT_WHALE, [data / "frames.csv"], data / "passports", data / "sea")
+
+
+@pytest.fixture(scope="module")
+def tuned(training_set, tmp_path_factory):
+    """The shipped key-point network, fine-tuned for a moment."""
+    folder, start = tmp_path_factory.mktemp("run"), Start.open("shipped", "keypoints")
+    run.train(
+        run.plan("keypoints", {"steps": 2, "batch": 16, "learning_rate": 1e-5}, start),
+        training_set,
+        folder,
+        start=start,
+    )
+    return exporting.read_run(folder)
+
+
+def test_a_users_frames_alone_make_a_working_bundle(data, tmp_path):
+    frames = ["--frames", data / "frames.csv"]
+    trained = command(
+        "train",
+        *frames,
+        "--out",
+        tmp_path / "run",
+        "--no-pretrained",
+        "--steps",
+        4,
+        "--batch",
+        4,
+        "--keypoints",
+        "bonnet,blowhead",
+    )
+    assert (trained.returncode, "identifier: step 4 of 4" in trained.stderr) == (0, True), (
+        trained.stderr
+    )
+    exported = command(
+        "export", tmp_path / "run", *frames, "--out", tmp_path / "mine", "--precision", "fp16"
+    )
+    assert exported.returncode == 0, exported.stderr
+    for backend in ("onnxruntime", "torch"):
+        engine = Engine(tmp_path / "mine", backend=backend, device="cpu")
+        assert (
+            engine.identify(photo(), keypoints=whale().pose.tolist()).animals[0].unknown_probability
+            == 1
+        )
+    for path in (tmp_path / "mine").iterdir():
+        assert not any(
+            str(place).encode() in path.read_bytes()
+            for place in (ROOT, tmp_path, torch.__path__[0])
+        )
+    assert (
+        onnx.load(tmp_path / "mine" / "locator.onnx")
+        .graph.input[0]
+        .type.tensor_type.shape.dim[0]
+        .dim_param
+    )
+
+
+def test_another_species_from_crops_of_another_shape(tmp_path):
+    rng = np.random.default_rng(0)
+    for name in "abc":
+        coat = rng.integers(0, 255, (9, 4, 3)).repeat(12, 0).repeat(12, 1)
+        for take in range(3):
+            saved(
+                tmp_path / "zebras" / name,
+                Upload(
+                    f"{take}.png",
+                    encoded(
+                        (coat + rng.normal(0, 9, coat.shape)).clip(0, 255).astype(np.uint8), "PNG"
+                    ),
+                ),
+            )
+    crops = ["--crops", tmp_path / "zebras"]
+    trained = command(
+        "train",
+        *crops,
+        "--out",
+        tmp_path / "run",
+        "--no-pretrained",
+        "--steps",
+        10,
+        "--batch",
+        4,
+        "--validation",
+        0,
+    )
+    assert trained.returncode == 0, trained.stderr
+    exported = command(
+        "export",
+        tmp_path / "run",
+        *crops,
+        "--enrol",
+        "all",
+        "--out",
+        tmp_path / "zebra",
+        "--precision",
+        "fp16",
+    )
+    assert exported.returncode == 0, exported.stderr
+    engine = Engine(tmp_path / "zebra", device="cpu")
+    spec = engine.bundle.manifest.networks["identifier"]
+    assert (spec.size.height > spec.size.width, spec.recipe["mirror"]) == (True, False)
+    assert (
+        engine.identify(tmp_path / "zebras" / "b" / "0.png", passport=True)
+        .animals[0]
+        .matches[0]
+        .individual
+        == "b"
+    )
+    with pytest.raises(PhotoError, match="only takes passports"):
+        engine.identify(photo())
+
+
+def test_fine_tuning_the_shipped_identifier_on_a_catalog(curated, tmp_path):
+    catalog = ["--catalog", curated.catalog.path]
+    trained = command(
+        "train",
+        *catalog,
+        "--from",
+        "shipped",
+        "--out",
+        tmp_path / "run",
+        "--steps",
+        2,
+        "--batch",
+        8,
+        "--learning-rate",
+        1e-5,
+    )
+    assert trained.returncode == 0, trained.stderr
+    exported = command(
+        "export", tmp_path / "run", *catalog, "--base", "shipped", "--out", tmp_path / "tuned"
+    )
+    assert exported.returncode == 0, exported.stderr
+    assert command(
+        "catalog", "reembed", *catalog, "--models", tmp_path / "tuned"
+    ).stdout.startswith("6 entries moved")
+    engine = Engine(tmp_path / "tuned", curated.catalog.path, device="cpu")
+    assert engine.bundle.model_id != curated.bundle.model_id
+    assert [engine.identify(photo(i)).animals[0].matches[0].individual for i in range(3)] == [
+        "w0",
+        "w1",
+        "w2",
+    ]
+
+
+@pytest.mark.parametrize("role", ["locator", "keypoints", "identifier"])
+def test_a_network_started_from_a_bundle_gives_its_golden_outputs(training_set, role):
+    start, bundle = Start.open("shipped", role), Bundle()
+    task = run.TASKS[role](run.plan(role, {"pretrained": False}, start), training_set)
+    start.load_into(task)
+    crops, expected = bundle.golden(role)
+    for name, value in infer(task.network, crops).items():
+        assert value == pytest.approx(expected[name], abs=0.01, rel=0.01)
+
+
+@pytest.mark.parametrize("role", ["locator", "identifier"])
+def test_an_interrupted_run_ends_with_the_same_weights(training_set, tmp_path, monkeypatch, role):
+    def interrupt(progress):
+        if progress.step == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("callosity.training.loop.SAVE_EVERY_S", 0)
+    recipe, steps = run.plan(role, TINY), []
+    whole = run.train(recipe, training_set, tmp_path / "a", device="cpu")
+    with pytest.raises(KeyboardInterrupt):
+        run.train(recipe, training_set, tmp_path / "b", device="cpu", on_step=interrupt)
+    with pytest.raises(UsageError, match="unfinished"):
+        exporting.read_run(tmp_path / "b")
+    resumed = run.train(
+        recipe,
+        training_set,
+        tmp_path / "b",
+        device="cpu",
+        on_step=lambda progress: steps.append(progress.step),
+    )
+    assert steps == [3, 4]
+    assert all(torch.equal(value, resumed.weights[name]) for name, value in whole.weights.items())
+    with pytest.raises(UsageError, match="different seed"):
+        run.train(run.plan(role, TINY | {"seed": 1}), training_set, tmp_path / "b")
+
+
+def test_what_is_set_aside_is_not_learnt_from_in_any_form(training_set):
+    training, held = training_set.set_aside(0.25)
+    names = {frame.image.stem for frame in held.frames}
+    assert (len(names), len(training.frames), len(training.passports)) == (3, 9, 9)
+    assert not names & (
+        {frame.image.stem for frame in training.frames}
+        | {passport.stem for passport in training.passports}
+    )
+
+
+def test_a_test_split_is_not_learnt_from_by_accident(data):
+    (data / "mixed.csv").write_text("image,individual,split\n0-0.jpg,a,train\n1-0.jpg,b,test\n")
+    with pytest.raises(LabelError, match="has a test split"):
+        TrainingSet.read(RIGHT_WHALE, passports=data / "mixed.csv")
+
+
+def test_decoys_are_pasted_about_as_often_as_heads(training_set, monkeypatch):
+    task, pasted = run.TASKS["locator"](run.plan("locator", TINY), training_set), []
+    heads = {id(cutout.pixels) for cutout in task.composer.passports}
+    monkeypatch.setattr(
+        scenes.SceneComposer,
+        "paste_head",
+        lambda _, rng, canvas, cutout, place: pasted.append(id(cutout.pixels) in heads),
+    )
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        task.example(rng)
+    assert 0.35 < np.mean(pasted) < 0.7
+
+
+def test_the_locators_targets_decode_to_the_pose():
+    for turn in np.linspace(0, 6, 13):
+        pose = transform(similarity(23, turn, 50.3, 77.9), [[0.5, 0], [-0.5, 0]])
+        targets = locator._targets([pose])
+        rows, columns = np.nonzero(targets["heat"] == 1)
+        (decoded,) = cell_poses(targets["pose"][:, rows, columns].T, rows, columns)
+        assert decoded == pytest.approx(pose, abs=1e-3)
+
+
+def test_an_int8_export_keeps_the_answers(tuned, training_set, engine, tmp_path):
+    figures = exporting.export_bundle(tuned, training_set, tmp_path / "b", name="b", base=Bundle())
+    assert figures["keypoints"]["agreement"] >= parity.MIN_AGREEMENT
+    assert (
+        json.loads((tmp_path / "b" / "manifest.json").read_text())["networks"]["keypoints"][
+            "precision"
+        ]
+        == "int8"
+    )
+    ours, theirs = (
+        e.identify(photo()).animals[0].keypoints["bonnet"]
+        for e in (Engine(tmp_path / "b", device="cpu"), engine)
+    )
+    assert ours == pytest.approx(theirs, abs=5)
+    with pytest.raises(UsageError, match="exists already"):
+        exporting.export_bundle(tuned, training_set, tmp_path / "b", name="b", base=Bundle())
+
+
+def test_a_failed_check_writes_no_bundle(tuned, training_set, tmp_path, monkeypatch):
+    quantise = onnx_file.in_int8
+    monkeypatch.setattr(onnx_file, "in_int8", lambda model, crops: quantise(model, crops * 0))
+    with pytest.raises(BundleError, match="keypoints network in int8"):
+        exporting.export_bundle(tuned, training_set, tmp_path / "b", name="b", base=Bundle())
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_parity_holds_rankings_as_well_as_numbers():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 1, (16, 1, 28, 40)).astype(np.float32)
+    moved = logits.copy()
+    moved[:, 0, 0, 0] = 4.5
+
+    with pytest.raises(BundleError, match="decides as PyTorch does on only"):
+        parity.check(
+            "locator", "int8", lambda rows: {"logit": moved[rows]}, np.arange(16), {"logit": logits}
+        )
+
+
+def test_a_segmenter_from_key_points_alone(data, tmp_path):
+    frames = ["--frames", data / "frames.csv", "--passports", data / "passports"]
+    tuning = ["--from", "shipped", "--steps", 2, "--crop", 256, "--learning-rate", 1e-6]
+    trained = command("train", "segmenter", *frames, *tuning, "--out", tmp_path / "run")
+    assert trained.returncode == 0, trained.stderr
+    assert exporting.read_run(tmp_path / "run")["segmenter"].validation["mask_iou"] > 0.6
+
+
+def test_a_mirrored_passport_is_mirrored_and_otherwise_stays_in_place(training_set):
+    recipe = run.plan("identifier", {"augment": 0})
+    pixels = np.zeros((200, 400, 3), np.uint8)
+    pixels[60:80, 240:280] = 255  # centred 0.3 d ahead of the middle, and 0.15 d to one side
+    views = PassportViews(recipe, [Cutout(Raster(pixels), similarity(200, 0, 199.5, 99.5))])
+    torch.manual_seed(0)
+    for mirrored, across in ((False, -0.15), (True, 0.15)):
+        mean = views.varied(torch.zeros(200, dtype=int), torch.full([200], mirrored)).mean((0, 1))
+        spot = mean > 0.6 * mean.max()
+        assert views.places[:, spot].mean(1).tolist() == pytest.approx([0.3, across], abs=0.02)
+
+
+def test_a_recogniser_starts_from_an_identifiers_backbone(training_set, tmp_path):
+    identifier = run.train(run.plan("identifier", TINY), training_set, tmp_path)
+    start = Start.open(str(tmp_path), "segmenter")
+    changes = {"pretrained": False, "classes": ["w0"], "identities": 5}
+    task = run.TASKS["segmenter"](
+        run.plan("segmenter", changes, start, recogniser=True), TrainingSet()
+    )
+    start.load_into(task)
+    name = "trunk.backbone.layer3.0.conv1.weight"
+    assert torch.equal(task.network.body.state_dict()[name], identifier.weights[name])

@@ -1,0 +1,1 @@
+"""Training photos, and the examples that are made of them."""

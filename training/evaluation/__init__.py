@@ -1,0 +1,1 @@
+"""Scores a chain against labels. It needs no PyTorch."""

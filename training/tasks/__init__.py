@@ -1,0 +1,1 @@
+"""For each role: its examples, its loss and its validation."""
