@@ -2,14 +2,27 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 
+class Status(NamedTuple):
+    """How a server reports an error."""
+
+    cause: str
+    """For programs to tell errors apart by, and for the metrics."""
+    grpc: str
+    """The name of a gRPC status code."""
+    http: int
+    """Callers retry 408, 429 and 5xx, some for ever: a fault of theirs needs another status."""
+
+
 class CallosityError(Exception):
     """Base of every error that Callosity raises on purpose. Its text is meant for the user."""
+
+    status = Status("failed", "INTERNAL", 500)
 
 
 class Cause(StrEnum):
@@ -37,6 +50,12 @@ class PhotoError(CallosityError):
         self.photo = photo
         self.code = code
         self.message = message
+        # Even a fault of ours is no 5xx: the same photo would meet it again.
+        self.status = Status(
+            code.value,
+            "INTERNAL" if code is Cause.INTERNAL else "INVALID_ARGUMENT",
+            413 if code is Cause.TOO_LARGE else 422,
+        )
 
     def __str__(self) -> str:
         return self.message
@@ -70,6 +89,8 @@ class PhotoError(CallosityError):
 class UsageError(CallosityError):
     """The call asks for something that makes no sense."""
 
+    status = Status("usage", "INVALID_ARGUMENT", 400)
+
 
 class LabelError(CallosityError):
     """A label file cannot be used as it is."""
@@ -85,6 +106,14 @@ class BackendError(CallosityError):
 
 class CatalogError(CallosityError):
     """A catalog cannot be opened or changed as asked."""
+
+    status = Status("catalog", "FAILED_PRECONDITION", 409)
+
+
+class CatalogUnavailableError(CatalogError):
+    """A catalog's database cannot be reached. The same call may succeed later."""
+
+    status = Status("catalog_unavailable", "UNAVAILABLE", 503)
 
 
 class MissingExtraError(CallosityError):
@@ -102,3 +131,5 @@ class ServerError(CallosityError):
 
 class BusyError(ServerError):
     """The server is full. The same call may be made again after a pause."""
+
+    status = Status("busy", "RESOURCE_EXHAUSTED", 429)
