@@ -51,6 +51,9 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     try:
         app(prog_name="callosity")
+    except MemoryError:
+        print("callosity: there is not enough memory for this", file=sys.stderr)
+        sys.exit(2)
     except Exception as error:
         from callosity.engine.errors import CallosityError
 
