@@ -12,8 +12,9 @@ import numpy as np
 
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.images import pictures
-from callosity.engine.images.metadata import Metadata, position
-from callosity.engine.images.reading import MAX_PIXELS
+from callosity.engine.images.headers import MAX_PIXELS
+from callosity.engine.images.metadata import Metadata
+from callosity.engine.images.positions import position
 
 SUFFIXES = frozenset({".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".mxf", ".webm"})
 # A playlist named .mp4 would make FFmpeg open other files, or the network.

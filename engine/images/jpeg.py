@@ -125,3 +125,7 @@ def _without_padding(scan: bytes) -> bytes:
     """A scan's bytes less its trailing zeros, but for the few that real pixel data may end in."""
     scan = scan.rstrip(b"\xff")
     return scan[: len(scan.rstrip(b"\x00")) + 8]
+
+
+def check_scans(name: str, data: bytes) -> None:
+    tidied(name, data)

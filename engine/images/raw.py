@@ -16,30 +16,27 @@ from callosity.engine.geometry import Size
 SUFFIXES = frozenset(
     {".arw", ".cr2", ".cr3", ".dng", ".iiq", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw"}
 )
-TIFF_SIGNATURES = (b"II*\x00", b"MM\x00*")
+# Fujifilm's, three of Olympus, and Panasonic's.
 _SIGNATURES = (b"FUJIFILMCCD-RAW", b"IIRO", b"IIRS", b"MMOR", b"IIU\x00")
-_COLOUR_FILTER_ARRAY = 32803
+_COLOUR_FILTER_ARRAY = 32803  # TIFF/EP's code for a sensor's own mosaic
 _EXIF_ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # by LibRaw's flip
 
 
 def is_raw(data: bytes) -> bool:
-    """Many are TIFF files whose first picture is a thumbnail, which must not pass for the photo."""
-    if not data.startswith(TIFF_SIGNATURES):
-        return data.startswith(_SIGNATURES) or data[4:12] == b"ftypcrx "
-    tags, base = Image.Exif(), ExifTags.Base
-    try:
-        tags.load(data)
-        is_mosaic = tags.get(base.PhotometricInterpretation) == _COLOUR_FILTER_ARRAY
-    except Exception:  # the TIFF reader will say what is wrong with it
-        return False
-    nested = base.SubIFDs in tags and base.Make in tags
-    return (
-        is_mosaic
-        or nested
-        or base.DNGVersion in tags
-        or data[8:10] == b"CR"
-        or data[8:12] == b"IIII"
-    )
+    """Of a file that is not laid out as a TIFF."""
+    return data.startswith(_SIGNATURES) or data[4:12] == b"ftypcrx "
+
+
+def is_raw_tiff(data: bytes, tags: Image.Exif) -> bool:
+    """Most are TIFF files whose first page is a thumbnail, which must not pass for the photo."""
+    from callosity.engine.images import tiff
+
+    base = ExifTags.Base
+    is_mosaic = tags.get(base.PhotometricInterpretation) == _COLOUR_FILTER_ARRAY
+    is_canon, is_phase_one = data[8:10] == b"CR", data[8:12] == b"IIII"
+    if is_mosaic or is_canon or is_phase_one or base.DNGVersion in tags:
+        return True
+    return base.SubIFDs in tags and base.Make in tags and not tiff.has_developed_photo(data)
 
 
 def header(name: str, data: bytes) -> tuple[Size, int]:
@@ -59,6 +56,8 @@ def _opened(name: str, data: bytes) -> Iterator[Any]:
     try:
         with rawpy.imread(io.BytesIO(data)) as raw:
             yield raw
+    except rawpy.LibRawUnsufficientMemoryError as error:
+        raise MemoryError from error
     except rawpy.LibRawIOError as error:
         raise PhotoError.cut_short(name) from error
     except rawpy.LibRawError as error:

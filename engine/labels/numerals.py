@@ -8,10 +8,19 @@ from collections.abc import Iterable
 _EITHER_WAY = re.compile(r"-?[1-9]\d?[.,]\d{3}")  # 2.030: a pixel position in both readings
 
 
-def decimal_marks(texts: Iterable[str]) -> set[str]:
-    """The decimal marks that these numbers show beyond doubt."""
-    plain = (text for text in map(_plain, texts) if not _EITHER_WAY.fullmatch(text))
-    return {marks[-1] for text in plain if (marks := re.findall("[.,]", text))}
+def decimal_marks(texts: Iterable[str], *, has_semicolons: bool = False) -> set[str]:
+    """The decimal marks that these numbers show beyond doubt.
+
+    A spreadsheet parts cells with semicolons where the comma is the decimal mark, and there 1.322
+    is a thousand and more. Only other numbers with three digits after a point say otherwise.
+    """
+    plain = [_plain(text) for text in texts]
+    certain = [text for text in plain if not _EITHER_WAY.fullmatch(text)]
+    marks = {found[-1] for text in certain if (found := re.findall("[.,]", text))}
+    if has_semicolons and any("." in text and _EITHER_WAY.fullmatch(text) for text in plain):
+        has_long_fractions = any(re.search(r"\.\d{3,}$", text) for text in certain)
+        return marks if has_long_fractions else marks | {","}
+    return marks
 
 
 def read_number(text: str, marks: set[str]) -> float:

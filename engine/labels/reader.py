@@ -12,6 +12,7 @@ from callosity.engine.geometry import Pose, span
 from callosity.engine.images.folders import list_photos
 from callosity.engine.labels.annotations import BOX_COLUMNS, read_annotations
 from callosity.engine.labels.numerals import decimal_marks, read_number
+from callosity.engine.labels.places import file_names
 from callosity.engine.labels.sheets import Row, column_name, read_sheet
 from callosity.engine.names import individual_name
 
@@ -144,7 +145,11 @@ def _label(folder: Path, row: Row, point_columns: Sequence[str], marks: set[str]
     if not row.cells.get("image"):
         raise ValueError("no image is named")
     # The challenge lists bare names, and keeps the photos in imgs.
-    places = [place / row.cells["image"].replace("\\", "/") for place in (folder, folder / "imgs")]
+    places = [
+        place / name
+        for place in (folder, folder / "imgs")
+        for name in file_names(row.cells["image"])
+    ]
     if (image := next(filter(os.path.isfile, places), None)) is None:
         raise ValueError(f"{places[0]} does not exist")
     points = _numbers(row, point_columns, marks)
