@@ -55,7 +55,7 @@ def make_scenes(
             )
             for _ in range(2)
         )
-        composer.paste_head(rng, canvas, composer.decoy(rng), decoy)
+        composer.paste_head(rng, canvas, composer.decoys.draw(rng), decoy)
         row: list[object] = [f"{number:05}.jpg", "", split]
         if passport is not None:
             composer.paste_head(rng, canvas, passport.cutout(passport.window.size(most_d)), head)

@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 from callosity.cli import options
 from callosity.cli.output import print_rows
@@ -24,7 +24,7 @@ def export(
     ] = None,
     empty: options.Empty = None,
     catalog: Annotated[
-        Path | None, Option(metavar="FILE", help="Check on a catalog's stored crops.")
+        str | None, Option(metavar="FILE", help="Check on a catalog's stored crops.")
     ] = None,
     photos: options.Photos = None,
     split: options.Splits = None,
@@ -44,33 +44,26 @@ def export(
     name: Annotated[
         str | None, Option(help="What callers choose it by.  [default: the folder's name]")
     ] = None,
-    precision: Precision = Precision.INT8,
+    precision: Precision = Precision.FP16,
     origin: Annotated[str, Option(help="What the weights were trained on.")] = "",
     licence: Annotated[str, Option(help="The terms of the weights.")] = "",
 ) -> None:
     """Write a bundle, checked against PyTorch on crops of the photos given."""
     options.require("Exporting", "train", *options.TRAINING_MODULES)
-    from callosity.engine.bundles.bundle import Bundle
-    from callosity.engine.catalog.enrolment import labelled_photos
-    from callosity.engine.labels.reader import read_labels
-    from callosity.export import bundle
-    from callosity.training.data.training_set import TrainingSet
+    from callosity.export.bundle import export_run
+    from callosity.training.job import LabelFiles
 
-    if enrol and not passports:
-        raise BadParameter("it needs --passports", param_hint="--enrol")
-    checkpoints = bundle.read_run(run)
-    anatomy = next(iter(checkpoints.values())).recipe.anatomy
-    known = read_labels([passports], (), set(enrol) - {"all"}) if enrol and passports else []
-    parity = bundle.export_bundle(
-        checkpoints,
-        TrainingSet.read_photos(photos, split or ())
-        if photos
-        else TrainingSet.read(anatomy, frames or (), passports, empty, split or (), catalog),
+    labels = LabelFiles(
+        frames or (), passports, empty, catalog=catalog, photos=photos, splits=split or ()
+    )
+    parity = export_run(
+        run,
+        labels,
         out,
+        enrol=enrol or (),
+        base=base,
         name=name or out.absolute().name,
         precision=precision.value,
-        known=labelled_photos(known, passports=True),
-        base=None if base is None else Bundle(None if base == "shipped" else base),
         origin=origin,
         licence=licence,
     )

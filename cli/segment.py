@@ -66,7 +66,7 @@ def draft(
     backend: options.Backend = "auto",
     device: options.Device = "auto",
 ) -> None:
-    """Let a locator draft a rectangular mask for each photo that has no mask."""
+    """Let a segmenter draft a rectangular mask for each photo that has no mask."""
     from callosity.engine.labels.masks import CONTACT_SHEETS, read_masked
     from callosity.training.data import drafting
 

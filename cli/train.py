@@ -5,15 +5,13 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 from callosity.cli import options
 from callosity.cli.output import note, print_rows
 
 if TYPE_CHECKING:
-    from callosity.engine.bundles.manifest import Role
     from callosity.training.loop import Progress
-    from callosity.training.recipe import Recipe
 
 _REPORT_EVERY_S = 10
 
@@ -44,11 +42,14 @@ def train(
         list[Path] | None,
         Option(metavar="LABELS", help="Photos of boats, land or other species. Repeatable."),
     ] = None,
+    unlabelled: Annotated[
+        Path | None, Option(metavar="DIR", help="Passports or crops with no names, to guess them.")
+    ] = None,
     crops: Annotated[
         Path | None, Option(metavar="LABELS", help="Another species' crops, to be looked at whole.")
     ] = None,
     catalog: Annotated[
-        Path | None, Option(metavar="FILE", help="Learn from a catalog's stored crops.")
+        str | None, Option(metavar="FILE", help="Learn from a catalog's stored crops.")
     ] = None,
     photos: options.Photos = None,
     masks: options.Masks = None,
@@ -60,6 +61,14 @@ def train(
     split: options.Splits = None,
     start_from: Annotated[
         str | None, Option("--from", metavar="DIR", help="Fine-tune a run, a bundle, or 'shipped'.")
+    ] = None,
+    teacher: Annotated[
+        list[str] | None,
+        Option(metavar="DIR", help="A run, bundle or 'shipped' to distil from. Repeatable."),
+    ] = None,
+    rounds: Annotated[
+        int | None,
+        Option(min=1, help="Train so often, each time guessing names and mining decoys anew."),
     ] = None,
     keypoints: Annotated[
         str | None,
@@ -78,6 +87,7 @@ def train(
     steps: int | None = None,
     batch: int | None = None,
     learning_rate: float | None = None,
+    weight_decay: float | None = None,
     drop_path: Annotated[float | None, Option(help="The backbone's stochastic depth.")] = None,
     validation: Annotated[
         float | None, Option(help="The share of the photos to set aside.")
@@ -110,11 +120,7 @@ def train(
 ) -> None:
     """Train the networks of the identify chain, or a segmenter."""
     options.require("Training", "train", *options.TRAINING_MODULES)
-    from callosity.engine.labels.reader import read_labels
-    from callosity.training import run
-    from callosity.training.data.training_set import TrainingSet
-    from callosity.training.start import Start
-    from callosity.training.tasks.segmenter import with_classes
+    from callosity.training.job import Job, LabelFiles
 
     changes: dict[str, Any] = {
         "backbone": backbone,
@@ -124,6 +130,7 @@ def train(
         "steps": steps,
         "batch": batch,
         "learning_rate": learning_rate,
+        "weight_decay": weight_decay,
         "drop_path": drop_path,
         "validation": validation,
         "mirror": mirror,
@@ -135,56 +142,34 @@ def train(
         "threshold": threshold,
         "seed": seed,
     }
-    roles: list[Role] = [network.value for network in networks or ()]
-    if photos:
-        if passports or frames or catalog or empty or crops or set(roles) - {"segmenter"}:
-            raise BadParameter("it is for a segmenter, with no other labels", param_hint="--photos")
-        roles = ["segmenter"]
-    elif masks or drafts or individuals:
-        raise BadParameter("--masks, --drafts and --individuals need --photos")
-    if (size or window) and not (crops or len(roles) == 1):
-        raise BadParameter("name the one network that --size or --window is for")
-
-    def planned(role: "Role") -> "tuple[Recipe, Start | None]":
-        start = Start.open(start_from, role) if start_from else None
-        return run.plan(role, changes, start, recogniser=bool(individuals)), start
-
-    if crops:
-        if passports or frames or catalog or empty:
-            raise BadParameter("it takes the place of all other labels", param_hint="--crops")
-        images = [label.image for label in read_labels([crops], (), split or ())]
-        changes |= run.for_whole_crops(
-            images, changes["size"] or (planned("identifier")[0].size if start_from else None)
-        )
-    anatomy = planned(roles[0] if roles else "identifier")[0].anatomy
-    if keypoints:
-        anatomy = run.plan(
-            "identifier", {"anatomy": anatomy.model_dump() | {"keypoints": keypoints.split(",")}}
-        ).anatomy
-    changes["anatomy"] = anatomy
-    splits = split or ()
-    if photos:
-        training_set, unmasked = TrainingSet.read_masks(photos, splits, masks, drafts)
-        note(f"{len(training_set.masked)} photos to learn from; {unmasked} have no mask")
-    else:
-        training_set = TrainingSet.read(
-            anatomy, frames or (), passports or crops, empty, splits, catalog, others or ()
-        )
-    for recipe, start in [
-        planned(role) for role in roles or training_set.teaches() or ["identifier"]
-    ]:
-        state = run.train(
-            with_classes(recipe, training_set, individuals)
-            if recipe.role == "segmenter"
-            else recipe,
-            training_set,
-            out,
-            start=start,
-            device=device,
-            workers=workers,
-            on_step=_Reporter(recipe.role),
-        )
-        print_rows([{"network": recipe.role, **state.validation}], as_json=False)
+    labels = LabelFiles(
+        frames=frames or (),
+        passports=passports,
+        empty=empty,
+        others=others or (),
+        unlabelled=unlabelled,
+        crops=crops,
+        catalog=catalog,
+        photos=photos,
+        masks=masks,
+        drafts=drafts,
+        splits=split or (),
+    )
+    job = Job(
+        out,
+        labels,
+        roles=[network.value for network in networks or ()],
+        changes=changes,
+        start_from=start_from,
+        teachers=teacher or (),
+        rounds=rounds,
+        keypoints=keypoints.split(",") if keypoints else (),
+        individuals=individuals,
+        device=device,
+        workers=workers,
+    )
+    for state in job.run(note, _Reporter):
+        print_rows([{"network": state.recipe.role, **state.validation}], as_json=False)
 
 
 class _Reporter:

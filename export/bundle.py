@@ -1,8 +1,7 @@
 """Writes a bundle from a run's checkpoints. A failed check leaves nothing behind."""
 
 import tempfile
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,11 +10,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 from pydantic import ValidationError
 
-from callosity.engine.arrays import Outputs, Pixels, Vector, unit
+from callosity.engine.arrays import Outputs, Pixels
 from callosity.engine.backends.choice import OPTIONS, load_bundle
 from callosity.engine.backends.onnx_cpu import CpuNetwork
 from callosity.engine.bundles.bundle import (
-    CATALOG_FILE,
     DECOYS_FILE,
     GOLDEN_FILE,
     INPUT,
@@ -27,23 +25,21 @@ from callosity.engine.bundles.bundle import (
     sha256,
 )
 from callosity.engine.bundles.manifest import MANIFEST, Anatomy, NetworkSpec, Role, faults
-from callosity.engine.catalog.entries import Entry
-from callosity.engine.catalog.store import Catalog
-from callosity.engine.errors import PhotoError, UsageError
+from callosity.engine.errors import UsageError
 from callosity.engine.identify.chain import IdentifyChain
-from callosity.engine.request import Request
+from callosity.engine.labels.reader import read_labels
 from callosity.export import onnx_file, parity
+from callosity.export.catalog import decoys, write_catalog
 from callosity.export.crops import real_crops
 from callosity.export.golden import golden_sample
 from callosity.training.checkpoint import Checkpoint, checkpoint_path
 from callosity.training.data.training_set import TrainingSet
-from callosity.training.evaluation.calibration import sums_by_owner
+from callosity.training.job import LabelFiles
 from callosity.training.models.identify import NETWORKS
-from callosity.training.recipe import SEGMENTER_FIELDS
+from callosity.training.recipe import SegmenterRecipe
 from callosity.training.task import infer
 
 Precision = Literal["int8", "fp16"]
-_DECOYS = 8
 _SAID_ELSEWHERE = {"role", "anatomy", "size", "window"}
 _CROPS, _TILES = (96, 96, 16, 24), (24, 12, 3, 6)
 """How many inputs calibrate INT8, check it, check FP32, and are tried as golden ones."""
@@ -70,21 +66,50 @@ def read_run(run: Path) -> dict[Role, Checkpoint]:
     return checkpoints
 
 
+def export_run(
+    run: Path,
+    labels: LabelFiles,
+    out: Path,
+    *,
+    enrol: Collection[str],
+    base: str | None,
+    **facts: Any,
+) -> dict[Role, dict[str, float]]:
+    """`export_bundle`, from files. `enrol` names splits of the passports, or is ["all"]."""
+    checkpoints, known = read_run(run), []
+    if enrol:
+        if labels.passports is None:
+            raise UsageError("--enrol needs --passports")
+        known = read_labels([labels.passports], (), set(enrol) - {"all"})
+    if labels.photos:
+        training_set = TrainingSet.read_photos(labels.photos, labels.splits)
+    else:
+        training_set = labels.of_heads(next(iter(checkpoints.values())).recipe.anatomy)
+    return export_bundle(
+        checkpoints,
+        training_set,
+        out,
+        known=[(label.individual, label.image) for label in known],
+        base=None if base is None else Bundle(None if base == "shipped" else base),
+        **facts,
+    )
+
+
 def export_bundle(
     checkpoints: dict[Role, Checkpoint],
     training_set: TrainingSet,
     out: Path,
     *,
     name: str,
-    precision: Precision = "int8",
-    known: Sequence[tuple[str, Request]] = (),
+    precision: Precision = "fp16",
+    known: Sequence[tuple[str, Path]] = (),
     base: Bundle | None = None,
     origin: str = "",
     licence: str = "",
 ) -> dict[Role, dict[str, float]]:
     """Write the bundle, and return each network's parity with PyTorch.
 
-    `known` are the (individual, photo) pairs of its own catalog. `base` supplies the networks
+    `known` are the (individual, passport) pairs of its own catalog. `base` supplies the networks
     that have no checkpoint.
     """
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -94,7 +119,7 @@ def export_bundle(
     if "segmenter" in checkpoints:
         if len(checkpoints) > 1 or base or known:
             raise UsageError("a segmenter is a bundle by itself: no other network, base or catalog")
-        recipe = checkpoints["segmenter"].recipe
+        recipe = SegmenterRecipe(**dict(checkpoints["segmenter"].recipe))
         facts = {
             "chain": "segment",
             "classes": recipe.classes,
@@ -121,11 +146,12 @@ def export_bundle(
         load_bundle(_sealed(folder, facts), "onnxruntime", "cpu")
         if "identifier" in networks:
             chain = IdentifyChain(load_bundle(Bundle(folder), "onnxruntime", "cpu"))
-            _write_catalog(chain, known)
-            if "identifier" not in checkpoints and base:
-                np.save(folder / DECOYS_FILE, base.decoys.astype(np.float16))
+            kept = None if "identifier" in checkpoints else base  # whose vectors still hold
+            write_catalog(chain, known, kept)
+            if kept:
+                np.save(folder / DECOYS_FILE, kept.decoys.astype(np.float16))
             elif training_set.empty:
-                np.save(folder / DECOYS_FILE, _decoys(chain, training_set).astype(np.float16))
+                np.save(folder / DECOYS_FILE, decoys(chain, training_set).astype(np.float16))
         bundle = _sealed(folder, facts)
         for option in OPTIONS:
             if option.backend == "tensorrt" and option.obstacle() is None:
@@ -164,13 +190,9 @@ def _export_network(
         size=recipe.size,
         window=recipe.window,
         tolerances=tolerances,
-        recipe=recipe.model_dump(mode="json", exclude=_SAID_ELSEWHERE | _unused_by(recipe.role)),
+        recipe=recipe.model_dump(mode="json", exclude=_SAID_ELSEWHERE),
     )
     return Exported(onnx, spec, (golden_crops, golden_outputs), figures)
-
-
-def _unused_by(role: Role) -> set[str]:
-    return set() if role == "segmenter" else SEGMENTER_FIELDS
 
 
 def _borrowed(base: Bundle, role: Role) -> Exported:
@@ -195,34 +217,3 @@ def _sealed(folder: Path, facts: dict[str, Any]) -> AnyBundle:
         raise UsageError(f"this is no bundle: {faults(error)}") from error
     (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
     return open_bundle(folder)
-
-
-def _write_catalog(chain: IdentifyChain, known: Sequence[tuple[str, Request]]) -> None:
-    """One mean for each individual, made by the bundle itself, and nothing of any photo."""
-    vectors = defaultdict(list)
-    for (name, _), vector in zip(known, _embedded(chain, [r for _, r in known]), strict=True):
-        vectors[name].append(vector)
-    means = [
-        Entry(name, name, np.mean(found, axis=0), photos=len(found))
-        for name, found in sorted(vectors.items())
-    ]
-    Catalog.create(chain.bundle.folder / CATALOG_FILE).add(means, chain.bundle.model_id)
-
-
-def _decoys(chain: IdentifyChain, training_set: TrainingSet) -> Vector:
-    """The identifier never saw plain water, and would take it for some animal. These mark it."""
-    vectors = np.array(
-        _embedded(chain, [Request(f.image, passport=True) for f in training_set.empty])
-    )
-    centres = vectors[:_DECOYS]
-    for _ in range(20):  # k-means
-        nearest = (vectors @ centres.T).argmax(axis=1)
-        centres = unit(sums_by_owner(vectors, nearest))
-    return centres
-
-
-def _embedded(chain: IdentifyChain, requests: Sequence[Request]) -> list[Vector]:
-    return [
-        PhotoError.raised(seen).only_head().embedding
-        for seen in chain.in_lanes(chain.run, requests)
-    ]

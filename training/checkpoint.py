@@ -1,5 +1,6 @@
 """A run's state on disk: enough to resume it, to start another from it, or to export it."""
 
+import json
 import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +11,10 @@ import torch
 from callosity.engine.bundles.manifest import Role
 from callosity.engine.errors import UsageError
 from callosity.engine.files import replacing
-from callosity.training.recipe import Recipe
+from callosity.training.recipe import Recipe, stored_recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_RENAMED = {"telling.weight": "clarity_axes.weight"}  # since format 1
 
 
 @dataclass
@@ -44,9 +46,16 @@ class Checkpoint:
             raise UsageError(f"{path} cannot be read: {error.strerror}") from error
         except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
             raise UsageError(f"{path} is damaged, or is not a checkpoint") from error
-        if not isinstance(content, dict) or content.pop("format_version", None) != FORMAT_VERSION:
-            raise UsageError(f"{path} is not a checkpoint of format {FORMAT_VERSION}")
-        return cls(Recipe.model_validate_json(content.pop("recipe")), **content)
+        version = content.pop("format_version", None) if isinstance(content, dict) else None
+        if version not in range(1, FORMAT_VERSION + 1):
+            raise UsageError(f"{path} is not a checkpoint of format {FORMAT_VERSION} or earlier")
+        content["weights"] = {current_name(n): value for n, value in content["weights"].items()}
+        return cls(stored_recipe(json.loads(content.pop("recipe"))), **content)
+
+
+def current_name(weight: str) -> str:
+    """Of a weight that a checkpoint or a bundle has stored."""
+    return _RENAMED.get(weight, weight)
 
 
 def checkpoint_path(run: Path, role: Role) -> Path:

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from callosity.engine.errors import UsageError
 from callosity.training.checkpoint import Checkpoint
-from callosity.training.models.layers import Tensors
+from callosity.training.models.layers import Tensors, fast_bfloat16
 from callosity.training.task import Task
 
 SAVE_EVERY_S = 120
@@ -51,19 +50,20 @@ def fit(
 ) -> None:
     """Train from `state` to the recipe's last step, saving it to `path` on the way."""
     recipe = task.recipe
-    _keep_freed_memory()
     network = task.network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     groups = [
         {
             "params": [p for p in network.parameters() if (p.ndim > 1) == decays],
-            "weight_decay": recipe.weight_decay * decays,
+            "weight_decay": recipe.weight_decay if decays else 0,
         }
         for decays in (True, False)
     ]
     optimiser = torch.optim.AdamW(groups, fused=True)
     if state.step:
-        network.load_state_dict(state.weights)
-        optimiser.load_state_dict(state.optimiser)
+        network.load_state_dict({name: state.weights[name] for name in network.state_dict()})
+        # A format 1 run may hold backbone stages that were never used; its moments then restart.
+        if len(state.weights) == len(network.state_dict()):
+            optimiser.load_state_dict(state.optimiser)
 
     def save() -> None:
         state.weights, state.optimiser = network.state_dict(), optimiser.state_dict()
@@ -71,7 +71,7 @@ def fit(
 
     saved = time.monotonic()
     steps = range(state.step, recipe.steps)
-    on_gpu, in_bfloat16 = device.type == "cuda", _fast_bfloat16(device, network)
+    on_gpu, in_bfloat16 = device.type == "cuda", fast_bfloat16(device, network)
     for batch in DataLoader(
         Batches(task), None, sampler=steps, num_workers=workers, pin_memory=on_gpu
     ):
@@ -102,18 +102,7 @@ def fit(
     save()
 
 
-def _fast_bfloat16(device: torch.device, network: nn.Module) -> bool:
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    # On a CPU, depthwise convolutions learn up to twice as slowly in bfloat16.
-    is_depthwise = any(
-        isinstance(layer, nn.Conv2d) and 1 < layer.groups == layer.in_channels
-        for layer in network.modules()
-    )
-    return bool(torch.cpu._is_avx512_bf16_supported()) and not is_depthwise
-
-
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Stop glibc from handing each step's activations back to the kernel, to fault them in anew."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4

@@ -1,13 +1,17 @@
 """What a training run does. The defaults suit right whales photographed from the air."""
 
-from typing import Any, Literal, TypeAlias
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, field_validator
 
-from callosity.engine.bundles.manifest import Anatomy, Probability, Record, Role
+from callosity.engine.bundles.manifest import Anatomy, Probability, Record, Role, faults
+from callosity.engine.errors import UsageError
 from callosity.engine.geometry import Size, Window
 
 Architecture: TypeAlias = Literal["light", "detailed", "fcn8s"]
+Width: TypeAlias = Annotated[int, Field(ge=8, le=512)]
+"""Channels of the layers between a backbone and the outputs."""
 RIGHT_WHALE = Anatomy(
     keypoints=("bonnet", "blowhead"),
     # The published passports: in 224 x 224 px, the points lie at (178.8, 111.9) and (67.0, 111.9).
@@ -17,17 +21,18 @@ RIGHT_WHALE = Anatomy(
 
 
 class Recipe(Record):
+    """What the recipes of all roles have. Each role's own class has its defaults."""
+
     role: Role
     anatomy: Anatomy = RIGHT_WHALE
-    backbone: str = "resnet18.a1_in1k"
+    backbone: str
     pretrained: bool = True
     size: Size
     """Of the network's input when it is served."""
     window: Window = RIGHT_WHALE.passport
     """What that input shows of a head; for a segmenter taught by key points, its oval."""
-    width: int = Field(default=64, ge=8, le=512)
-    """Channels of the layers between the backbone and the outputs."""
-    steps: int = Field(ge=1)
+    steps: int = Field(ge=0)
+    """With none, only what follows the last step is done: whitening, thresholds, calibration."""
     batch: int = Field(default=32, ge=2)
     learning_rate: float = Field(default=2e-3, gt=0)
     weight_decay: float = Field(default=0.05, ge=0)
@@ -35,22 +40,7 @@ class Recipe(Record):
     """How often the backbone's last block is skipped in training; earlier ones, less often."""
     validation: float = Field(default=0.25, ge=0, lt=1)
     """The share of the photos that is set aside."""
-    mirror: bool = False
-    """Whether the identifier also learns from, and looks at, mirror images."""
-    splice: float = Field(default=0.5, ge=0, le=1)
-    """The share of the identifier's examples that are joined from two heads."""
-    augment: float = Field(default=1, ge=0, le=2)
-    """How strongly its examples are rolled, rippled, sprayed and blurred."""
     seed: int = Field(default=0, ge=0, lt=2**31)
-
-    architecture: Architecture = "light"
-    classes: tuple[str, ...] = ()
-    identities: int = Field(default=0, ge=0)
-    """How many individuals a recogniser learns to tell apart. A locator has none."""
-    crop_px: int = Field(default=480, ge=64, le=2048, multiple_of=32)
-    turn_degrees: float = Field(default=45, ge=0, le=180)
-    threshold: Probability | None = None
-    """By default it is picked on the photos set aside."""
 
     @field_validator("size")
     @classmethod
@@ -67,42 +57,72 @@ class Recipe(Record):
         return window
 
 
-SEGMENTER_FIELDS = {"architecture", "classes", "identities", "crop_px", "turn_degrees", "threshold"}
+class LocatorRecipe(Recipe):
+    role: Literal["locator"] = "locator"
+    # It has no squeeze-and-excitation, so what it learns on small scenes holds in a whole tile.
+    backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
+    size: Size = Size(320, 224)
+    steps: int = Field(default=7000, ge=0)
+    learning_rate: float = Field(default=3e-3, gt=0)
+    width: Width = 48
 
-DEFAULTS: dict[Role, Recipe] = {
-    "locator": Recipe(
-        role="locator",
-        backbone="mobilenetv4_conv_small.e2400_r224_in1k",
-        size=Size(320, 224),
-        width=48,
-        steps=6000,
-        learning_rate=3e-3,
-    ),
-    "keypoints": Recipe(
-        role="keypoints",
-        backbone="mobilenetv3_large_100.ra_in1k",
-        size=Size(128, 80),
-        window=Window(-0.96, -0.6, 0.96, 0.6),
-        steps=5000,
-    ),
-    "identifier": Recipe(
-        role="identifier",
-        size=Size(224, 80),
-        window=Window(-0.625, -0.225, 0.625, 0.225),
-        steps=4000,
-        batch=48,
-        learning_rate=3e-3,
-        weight_decay=0.2,
-        validation=0.15,
-    ),
-    "segmenter": Recipe(
-        role="segmenter",
-        size=Size(640, 640),
-        window=Window(-1.2, -0.65, 0.85, 0.65),
-        steps=2500,
-        batch=8,
-        validation=0.2,
-    ),
+
+class KeypointRecipe(Recipe):
+    role: Literal["keypoints"] = "keypoints"
+    backbone: str = "mobilenetv3_large_100.ra_in1k"
+    size: Size = Size(128, 80)
+    window: Window = Window(-0.96, -0.6, 0.96, 0.6)
+    steps: int = Field(default=6000, ge=0)
+    width: Width = 64
+
+
+class IdentifierRecipe(Recipe):
+    role: Literal["identifier"] = "identifier"
+    backbone: str = "resnet18.a1_in1k"  # from few labels and no teacher, it learns soonest
+    size: Size = Size(224, 80)
+    window: Window = Window(-0.625, -0.225, 0.625, 0.225)
+    steps: int = Field(default=4000, ge=0)
+    batch: int = Field(default=48, ge=2)
+    learning_rate: float = Field(default=3e-3, gt=0)
+    weight_decay: float = Field(default=0.2, ge=0)
+    validation: float = Field(default=0.15, ge=0, lt=1)
+    mirror: bool = False
+    """Whether it also learns from, and looks at, mirror images."""
+    splice: float = Field(default=0.5, ge=0, le=1)
+    """The share of its examples that are joined from two heads."""
+    augment: float = Field(default=1, ge=0, le=2)
+    """How strongly its examples are rolled, rippled, sprayed and blurred."""
+    length: int = Field(default=640, ge=16, le=1536, multiple_of=2)
+    """Of an embedding. 384 costs newcomers a point of top-1, and Wildbook takes up to 1536."""
+    teachers: tuple[str, ...] = ()
+    """The backbones of the networks whose answers it learns to give."""
+
+
+class SegmenterRecipe(Recipe):
+    role: Literal["segmenter"] = "segmenter"
+    backbone: str = LocatorRecipe.model_fields["backbone"].default
+    size: Size = Size(640, 640)
+    window: Window = Window(-1.2, -0.65, 0.85, 0.65)
+    steps: int = Field(default=2500, ge=0)
+    batch: int = Field(default=8, ge=2)
+    validation: float = Field(default=0.2, ge=0, lt=1)
+    architecture: Architecture = "light"
+    classes: tuple[str, ...] = ()
+    identities: int = Field(default=0, ge=0)
+    """How many individuals a recogniser learns to tell apart. Other segmenters have none."""
+    mirror: bool = False
+    """Whether a recogniser also learns from mirror images, as other individuals."""
+    crop_px: int = Field(default=480, ge=64, le=2048, multiple_of=32)
+    turn_degrees: float = Field(default=45, ge=0, le=180)
+    threshold: Probability | None = None
+    """By default it is picked on the photos set aside."""
+
+
+RECIPES: dict[Role, type[Recipe]] = {
+    "locator": LocatorRecipe,
+    "keypoints": KeypointRecipe,
+    "identifier": IdentifierRecipe,
+    "segmenter": SegmenterRecipe,
 }
 
 RECOGNISER: dict[str, Any] = {
@@ -112,10 +132,24 @@ RECOGNISER: dict[str, Any] = {
     "weight_decay": 0.2,
     "validation": 0.15,
 }
-"""How a recogniser's defaults differ from a locator's."""
+"""How a recogniser's defaults differ from those of other segmenters."""
 
 ARCHITECTURES: dict[Architecture, dict[str, Any]] = {
     "light": {},
     "detailed": {"backbone": "resnet34d.ra2_in1k"},
     "fcn8s": {"backbone": "vgg16.tv_in1k", "learning_rate": 1e-4},  # it has no batch norm
 }
+
+
+def recipe_of(role: Role, values: Mapping[str, Any]) -> Recipe:
+    """The role's recipe, from those of the values that it has a use for."""
+    kind = RECIPES[role]
+    try:
+        return kind(**{name: value for name, value in values.items() if name in kind.model_fields})
+    except ValidationError as error:
+        raise UsageError(faults(error)) from error
+
+
+def stored_recipe(values: Mapping[str, Any]) -> Recipe:
+    """From a checkpoint or a manifest. Those of 0.2.0 name no width or length, which were fixed."""
+    return recipe_of(values["role"], {"width": 64, "length": 384, **values})

@@ -1,22 +1,21 @@
-"""What fine-tuning starts from: an earlier run, or a bundle."""
+"""What fine-tuning starts from: an earlier run, or a bundle. Teachers are opened alike."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from callosity.engine.arrays import Pixels
 from callosity.engine.backends.graph import constants_of, fp32_graph
 from callosity.engine.bundles.bundle import MANIFEST_FILE, Bundle, SegmentBundle
 from callosity.engine.bundles.manifest import Manifest, Role
 from callosity.engine.errors import UsageError
-from callosity.training.checkpoint import Checkpoint, checkpoint_path
-from callosity.training.recipe import DEFAULTS, RECOGNISER, Recipe
-from callosity.training.task import Task
+from callosity.training.checkpoint import Checkpoint, checkpoint_path, current_name
+from callosity.training.recipe import RECOGNISER, Recipe, recipe_of, stored_recipe
 
-_FITTED_ANEW = {"centres", "telling.weight"}  # these belong to one set of individuals
+_FITTED_ANEW = {"centres", "whiten.weight", "whiten.bias", "clarity_axes.weight"}  # by every run
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Start:
             facts["anatomy"] = manifest.anatomy
             if role == "identifier":
                 fitted["calibration"] = manifest.calibration.model_dump()
-        recipe = Recipe.model_validate(spec.recipe | facts)
+        recipe = stored_recipe(spec.recipe | facts)
         return cls(recipe, fitted, onnx=bundle.network(role))
 
     @classmethod
@@ -59,18 +58,19 @@ class Start:
             for name, value in earlier.weights.items()
             if name.startswith("trunk.backbone.")
         }
-        recipe = DEFAULTS["segmenter"].model_copy(update=RECOGNISER | kept)
+        recipe = recipe_of("segmenter", RECOGNISER | kept)
         return cls(recipe, {}, weights, is_partial=True)
 
-    def load_into(self, task: Task, device: torch.device | str = "cpu") -> None:
+    def load_into(self, network: nn.Module, crops: Pixels) -> None:
+        """`crops` are typical inputs, which the weights of a bundle need."""
+        own = network.state_dict()
         try:
             if self.weights is None:
-                _unfold(self.onnx, task.network, task.crops(min(64, 2 * task.recipe.batch)))
+                _unfold(self.onnx, network, crops)
             elif self.is_partial:
-                task.network.load_state_dict(task.network.state_dict() | self.weights)
+                network.load_state_dict(own | {n: v for n, v in self.weights.items() if n in own})
             else:
-                own = task.network.state_dict()
-                task.network.load_state_dict(
+                network.load_state_dict(
                     {
                         name: own[name] if name in _FITTED_ANEW else self.weights[name]
                         for name in own
@@ -78,12 +78,10 @@ class Start:
                 )
         except (KeyError, RuntimeError) as error:
             raise UsageError(f"the network to start from has another shape: {error}") from error
-        task.network.to(device)
-        task.adapt()
 
 
 @torch.no_grad()
-def _unfold(onnx: bytes, network: nn.Module, crops: np.ndarray[Any, Any]) -> None:
+def _unfold(onnx: bytes, network: nn.Module, crops: Pixels) -> None:
     """Load ONNX weights, in which each batch norm is folded into the convolution before it.
 
     Each batch norm is set to pass these crops' features on unchanged but for the folded bias, so
@@ -92,7 +90,7 @@ def _unfold(onnx: bytes, network: nn.Module, crops: np.ndarray[Any, Any]) -> Non
     model = fp32_graph(onnx)
     constants = {name: torch.tensor(value) for name, value in constants_of(model).items()}
     layers = {
-        node.input[1].partition(".weight")[0]: node
+        current_name(node.input[1]).partition(".weight")[0]: node
         for node in model.graph.node
         if node.op_type in {"Conv", "Gemm"}
     }
@@ -101,6 +99,8 @@ def _unfold(onnx: bytes, network: nn.Module, crops: np.ndarray[Any, Any]) -> Non
     def load(name: str, layer: nn.Conv2d | nn.Linear) -> None:
         nonlocal folded_bias
         weight, *bias = (constants[tensor] for tensor in layers[name].input[1:])
+        if f"{name}.weight" in _FITTED_ANEW and weight.shape != layer.weight.shape:
+            return
         layer.weight.copy_(weight)
         if layer.bias is None:
             folded_bias = bias[0] if bias else torch.zeros(len(weight))

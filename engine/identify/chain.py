@@ -18,7 +18,7 @@ from callosity.engine.bundles.bundle import Bundle
 from callosity.engine.errors import PhotoError
 from callosity.engine.geometry import bounding_box, transform
 from callosity.engine.identify.checking import check_head
-from callosity.engine.identify.crops import cut_crop
+from callosity.engine.identify.crops import cut_crops
 from callosity.engine.identify.embedding import EmbeddedHead, EmbeddedPhoto, align, embed
 from callosity.engine.identify.gallery import Gallery
 from callosity.engine.identify.keypoints import place_keypoints
@@ -101,9 +101,10 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
             if refusal := check_head(self.stages, photo, request, head, manifest):
                 return refusal
         crops, pictures = [], []
-        if request.keep_crops:
+        if heads and (request.keep_crops or request.keep_pictures):
             window = request.passport_window(manifest.anatomy.passport)
-            crops = [cut_crop(imaging, photo, head.pose, window) for head in heads]
+            poses = [head.pose for head in heads]
+            crops = cut_crops(imaging, photo, poses, window, fine=request.keep_crops)
         if request.keep_pictures and heads:
             pictures = review_pictures(imaging, photo, heads, manifest)
         return EmbeddedPhoto(request, photo.file.size, heads, crops, pictures)

@@ -1,5 +1,7 @@
 """Cuts the picture that a catalog keeps of each entry, for a later model to embed again."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import simplejpeg
@@ -9,7 +11,8 @@ from callosity.engine.geometry import Pose, Size, Window, similarity, span
 from callosity.engine.runtime.stage import Imaging, Photo, on_host
 
 SURROUNDINGS = Window(-1.25, -0.625, 1.0, 0.625)  # room for a model that looks at more
-MAX_SPAN_PX = 256
+MAX_SPAN_PX = 256  # about the median head of a survey frame
+_IDENTIFIED_SPAN_PX = 179  # d in the input of the default identifier
 MAX_PASSPORT_PX = 1024
 
 
@@ -23,16 +26,28 @@ class Crop:
     window: Window
 
 
-def cut_crop(imaging: Imaging, photo: Photo, pose: Pose, passport: Window | None) -> Crop:
-    """The head at `pose`, aligned. A photo that is a `passport` already is kept whole."""
-    if passport is None:
-        window, size = SURROUNDINGS, SURROUNDINGS.size(min(max(span(pose), 16), MAX_SPAN_PX))
-        view = window.view(pose, size)
-    else:
-        window, step = passport, -(-max(photo.file.size) // MAX_PASSPORT_PX)
-        size = Size(*(max(1, side // step) for side in photo.file.size))
-        view = similarity(step, 0, (step - 1) / 2, (step - 1) / 2)
-    pixels = on_host(imaging, photo, view, size)
-    x, y = pose.mean(axis=0).tolist()
-    jpeg = simplejpeg.encode_jpeg(pixels, quality=97, colorsubsampling="444")
-    return Crop(sha256(photo.file.data), (x, y, span(pose)), jpeg, window)
+def cut_crops(
+    imaging: Imaging, photo: Photo, poses: Sequence[Pose], passport: Window | None, *, fine: bool
+) -> list[Crop]:
+    """Each head, aligned. A photo that is a `passport` already is kept whole.
+
+    Crops that need not be `fine` have the detail of the first decode, or what the identifier saw
+    if that is more, so they cost no further decode.
+    """
+    checksum, crops = sha256(photo.file.data), []
+    for pose in poses:
+        if passport is None:
+            at_hand_px = max(span(pose) / photo.file.first_reduction, _IDENTIFIED_SPAN_PX)
+            span_px = min(max(span(pose), 16), MAX_SPAN_PX, math.inf if fine else at_hand_px)
+            window, size = SURROUNDINGS, SURROUNDINGS.size(span_px)
+            view = window.view(pose, size)
+        else:
+            window, step = passport, -(-max(photo.file.size) // MAX_PASSPORT_PX)
+            size = Size(*(max(1, side // step) for side in photo.file.size))
+            view = similarity(step, 0, (step - 1) / 2, (step - 1) / 2)
+        pixels = on_host(imaging, photo, view, size)
+        quality, chroma = (97, "444") if fine else (92, "420")
+        jpeg = simplejpeg.encode_jpeg(pixels, quality, colorsubsampling=chroma)
+        x, y = pose.mean(axis=0).tolist()
+        crops.append(Crop(checksum, (x, y, span(pose)), jpeg, window))
+    return crops

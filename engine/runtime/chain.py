@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -55,23 +56,28 @@ class Chain(ABC, Generic[_Request, _Result]):
     @abstractmethod
     def info(self) -> BundleInfo: ...
 
-    def run(self, requests: Sequence[_Request]) -> list[_Result | PhotoError]:
-        """One batch, on the calling thread."""
+    def run(
+        self,
+        requests: Sequence[_Request],
+        reserve: Callable[[Sequence[PhotoFile]], AbstractContextManager[object]] = nullcontext,
+    ) -> list[_Result | PhotoError]:
+        """One batch, on the calling thread. Photos are decoded only inside `reserve` of them."""
         results: dict[int, _Result | PhotoError] = {}
-        group: dict[int, tuple[_Request, PhotoFile]] = {}
+        groups: list[dict[int, tuple[_Request, PhotoFile]]] = []
         pixels = 0
         for index, request in enumerate(requests):
             file = PhotoError.caught(self._open, request)
             if isinstance(file, PhotoError):
                 results[index] = file
                 continue
-            if group and pixels + file.pixel_count > self.backend.limits.pixels:
-                results |= zip(group, self._isolating(list(group.values())), strict=True)
-                group, pixels = {}, 0
-            group[index] = request, file
             pixels += file.pixel_count
-        if group:
-            results |= zip(group, self._isolating(list(group.values())), strict=True)
+            if not groups or pixels > self.backend.limits.pixels:
+                groups.append({})
+                pixels = file.pixel_count
+            groups[-1][index] = request, file
+        for group in groups:
+            with reserve([file for _, file in group.values()]):
+                results |= zip(group, self._isolating(list(group.values())), strict=True)
         return [results[index] for index in range(len(requests))]
 
     def in_lanes(

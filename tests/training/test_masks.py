@@ -12,9 +12,9 @@ from callosity.engine.errors import LabelError
 from callosity.engine.geometry import Size, transform
 from callosity.engine.labels.masks import MaskedPhoto, Origin, Shape, read_masked, rectangle
 from callosity.engine.segment.heat import Heat
-from callosity.training import run
 from callosity.training.data.training_set import TrainingSet
 from callosity.training.evaluation import segment as overlap
+from callosity.training.planning import plan
 from callosity.training.recipe import RIGHT_WHALE
 from callosity.training.tasks import segmenter
 from support import DATA, SIZE, encoded, json_lines, needs_data, photo, saved, sea, whale
@@ -116,7 +116,7 @@ def test_a_mask_follows_its_photo_through_the_augmentation(tmp_path, mirrored):
     scene[20:150, 430:590] = 255  # near a corner, so that its reflections show too
     path = saved(tmp_path, Upload("a.png", encoded(scene, "PNG")))
     masked = MaskedPhoto(path, Origin.MASK, [Shape("a", "", [rectangle((430, 20, 160, 130))])])
-    recipe = run.plan("segmenter", {"pretrained": False, "classes": ["a"], "validation": 0})
+    recipe = plan("segmenter", {"pretrained": False, "classes": ["a"], "validation": 0})
     task, rng = (
         segmenter.SegmenterTask(recipe, TrainingSet(masked=[masked])),
         np.random.default_rng(0),
@@ -132,7 +132,7 @@ def test_a_recogniser_sees_as_many_positives_as_negatives(tmp_path):
         masked=[MaskedPhoto(blank(tmp_path, "a.jpg"), Origin.DRAFT, s) for s in shapes]
     )
     changes = {"pretrained": False, "validation": 0, "crop_px": 64, "size": (64, 64)}
-    planned = run.plan("segmenter", changes, recogniser=True)
+    planned = plan("segmenter", changes, recogniser=True)
     assert segmenter.with_classes(planned, training_set, "2").classes == ("z", "x")
     with pytest.raises(LabelError, match="no photo with a mask shows 'q'"):
         segmenter.with_classes(planned, training_set, "k, q")

@@ -21,6 +21,7 @@ from callosity.training import run
 from callosity.training.data import scenes
 from callosity.training.data.passport_views import PassportViews
 from callosity.training.data.training_set import Cutout, TrainingSet
+from callosity.training.planning import plan
 from callosity.training.recipe import RIGHT_WHALE
 from callosity.training.start import Start
 from callosity.training.task import infer
@@ -58,7 +59,7 @@ def tuned(training_set, tmp_path_factory):
     """The shipped key-point network, fine-tuned for a moment."""
     folder, start = tmp_path_factory.mktemp("run"), Start.open("shipped", "keypoints")
     run.train(
-        run.plan("keypoints", {"steps": 2, "batch": 16, "learning_rate": 1e-5}, start),
+        plan("keypoints", {"steps": 2, "batch": 16, "learning_rate": 1e-5}, start),
         training_set,
         folder,
         start=start,
@@ -198,7 +199,7 @@ def test_fine_tuning_the_shipped_identifier_on_a_catalog(curated, tmp_path):
 @pytest.mark.parametrize("role", ["locator", "keypoints", "identifier"])
 def test_a_network_started_from_a_bundle_gives_its_golden_outputs(training_set, role):
     start, bundle = Start.open("shipped", role), Bundle()
-    task = run.TASKS[role](run.plan(role, {"pretrained": False}, start), training_set)
+    task = run.TASKS[role](plan(role, {"pretrained": False}, start), training_set)
     start.load_into(task)
     crops, expected = bundle.golden(role)
     for name, value in infer(task.network, crops).items():
@@ -212,7 +213,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(training_set, tmp_path, m
             raise KeyboardInterrupt
 
     monkeypatch.setattr("callosity.training.loop.SAVE_EVERY_S", 0)
-    recipe, steps = run.plan(role, TINY), []
+    recipe, steps = plan(role, TINY), []
     whole = run.train(recipe, training_set, tmp_path / "a", device="cpu")
     with pytest.raises(KeyboardInterrupt):
         run.train(recipe, training_set, tmp_path / "b", device="cpu", on_step=interrupt)
@@ -228,7 +229,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(training_set, tmp_path, m
     assert steps == [3, 4]
     assert all(torch.equal(value, resumed.weights[name]) for name, value in whole.weights.items())
     with pytest.raises(UsageError, match="different seed"):
-        run.train(run.plan(role, TINY | {"seed": 1}), training_set, tmp_path / "b")
+        run.train(plan(role, TINY | {"seed": 1}), training_set, tmp_path / "b")
 
 
 def test_what_is_set_aside_is_not_learnt_from_in_any_form(training_set):
@@ -248,7 +249,7 @@ def test_a_test_split_is_not_learnt_from_by_accident(data):
 
 
 def test_decoys_are_pasted_about_as_often_as_heads(training_set, monkeypatch):
-    task, pasted = run.TASKS["locator"](run.plan("locator", TINY), training_set), []
+    task, pasted = run.TASKS["locator"](plan("locator", TINY), training_set), []
     heads = {id(cutout.pixels) for cutout in task.composer.passports}
     monkeypatch.setattr(
         scenes.SceneComposer,
@@ -317,7 +318,7 @@ def test_a_segmenter_from_key_points_alone(data, tmp_path):
 
 
 def test_a_mirrored_passport_is_mirrored_and_otherwise_stays_in_place(training_set):
-    recipe = run.plan("identifier", {"augment": 0})
+    recipe = plan("identifier", {"augment": 0})
     pixels = np.zeros((200, 400, 3), np.uint8)
     pixels[60:80, 240:280] = 255  # centred 0.3 d ahead of the middle, and 0.15 d to one side
     views = PassportViews(recipe, [Cutout(Raster(pixels), similarity(200, 0, 199.5, 99.5))])
@@ -329,12 +330,10 @@ def test_a_mirrored_passport_is_mirrored_and_otherwise_stays_in_place(training_s
 
 
 def test_a_recogniser_starts_from_an_identifiers_backbone(training_set, tmp_path):
-    identifier = run.train(run.plan("identifier", TINY), training_set, tmp_path)
+    identifier = run.train(plan("identifier", TINY), training_set, tmp_path)
     start = Start.open(str(tmp_path), "segmenter")
     changes = {"pretrained": False, "classes": ["w0"], "identities": 5}
-    task = run.TASKS["segmenter"](
-        run.plan("segmenter", changes, start, recogniser=True), TrainingSet()
-    )
+    task = run.TASKS["segmenter"](plan("segmenter", changes, start, recogniser=True), TrainingSet())
     start.load_into(task)
     name = "trunk.backbone.layer3.0.conv1.weight"
     assert torch.equal(task.network.body.state_dict()[name], identifier.weights[name])

@@ -1,4 +1,4 @@
-"""The minke paper's step between its two networks: a locator drafts masks for a person to check."""
+"""The minke paper's step between its networks: a segmenter drafts masks for a person to check."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -42,12 +42,12 @@ class Drafting:
             if photo.origin is not Origin.MASK and not places[photo.image].exists()
         }
 
-    def run(self, locator: Segmenting, threshold: float | None) -> Iterator[Drafted]:
+    def run(self, segmenter: Segmenting, threshold: float | None) -> Iterator[Drafted]:
         requests = (SegmentRequest(image, threshold, overlay=True) for image in self.places)
         sheets = (self.out / CONTACT_SHEETS / f"{number:04}.jpg" for number in count(1))
         free = (path for path in sheets if not path.exists())
         cells: list[tuple[str, bytes]] = []
-        answers = zip(self.places.values(), locator.segment_many(requests), strict=True)
+        answers = zip(self.places.values(), segmenter.segment_many(requests), strict=True)
         for done, (place, answer) in enumerate(answers, 1):
             if isinstance(answer, PhotoError):
                 outcome = Drafted(str(answer), failed=True)
@@ -63,7 +63,7 @@ class Drafting:
 
 def _draft(answer: Segmentation, place: Path) -> Drafted:
     if not answer.regions:
-        return Drafted(f"{answer.photo} has no draft: the locator found nothing")
+        return Drafted(f"{answer.photo} has no draft: the segmenter found nothing")
     x, y, width, height = max(answer.regions, key=lambda region: region.area).box
     mask = np.zeros((answer.height, answer.width), np.uint8)
     mask[y : y + height, x : x + width] = 255

@@ -1,5 +1,7 @@
 """The identifier's training photos, kept on the training device and varied there."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,14 +11,14 @@ from callosity.engine.geometry import Window
 from callosity.training.data import tensor_augment
 from callosity.training.data.training_set import Cutout
 from callosity.training.models.layers import channels_first
-from callosity.training.recipe import Recipe
+from callosity.training.recipe import IdentifierRecipe
 
 MARGIN = np.array([0.2, 0.27])
 """How far a varied view reaches beyond the identifier's window, in d."""
 DETAIL = 1.25  # stored pixels for each of the network's, as they are resampled a second time
 
 
-def reach(recipe: Recipe) -> tuple[Window, float]:
+def reach(recipe: IdentifierRecipe) -> tuple[Window, float]:
     """What is kept of each head, and d in its pixels."""
     window = recipe.window
     span_px = DETAIL * recipe.size.width / (window.right - window.left)
@@ -24,7 +26,7 @@ def reach(recipe: Recipe) -> tuple[Window, float]:
 
 
 class PassportViews:
-    def __init__(self, recipe: Recipe, cutouts: list[Cutout]) -> None:
+    def __init__(self, recipe: IdentifierRecipe, cutouts: Sequence[Cutout]) -> None:
         self.recipe = recipe
         self.window, span_px = reach(recipe)
         size = self.window.size(span_px)

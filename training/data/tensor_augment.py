@@ -48,6 +48,15 @@ def blurred(images: Tensor, share: float, most_px: float) -> Tensor:
     return down @ images @ across.mT
 
 
+def relit_crops(crops: Tensor, blur_px: float) -> Tensor:
+    """Crops (batch, height, width, 3), with levels up to 255, in another light and focus."""
+    with torch.autocast(crops.device.type, enabled=False):
+        images = relit(crops.permute(0, 3, 1, 2).contiguous() / 255)
+        soft = len(images) // 4  # examples come in random order, and blurring is dear on a CPU
+        images[:soft] = blurred(images[:soft], 1, blur_px)
+        return (255 * images).permute(0, 2, 3, 1).contiguous()
+
+
 def sprayed(images: Tensor, water: Tensor, share: float, cells: tuple[int, int]) -> Tensor:
     """Ragged patches of brightened `water` in front, and its ripples all over."""
     draw = Draws(images)

@@ -78,9 +78,14 @@ class Cutout:
     pixels: Raster
     from_head: Matrix
     """From the head frame to those pixels."""
+    colours: Matrix | None = None
+    """(3, 4): mixes the channels, and adds to them."""
 
     def crop(self, to_head: Matrix, size: Size) -> Pixels:
-        return self.pixels.warp(self.from_head @ to_head, size)
+        crop = self.pixels.warp(self.from_head @ to_head, size)
+        if self.colours is None:
+            return crop
+        return np.asarray(cv2.transform(crop, self.colours), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +117,8 @@ class TrainingSet:
     masked: Sequence[MaskedPhoto] = ()
     others: Sequence[Sequence[Frame]] = ()
     """Photos of what is not this species, such as boats, land or other animals: a list a kind."""
+    unlabelled: Sequence[Passport] = ()
+    """Passports with no name, for the identifier to guess one for."""
 
     @classmethod
     def read_masks(
@@ -140,8 +147,9 @@ class TrainingSet:
         passports: Path | None = None,
         empty: Path | None = None,
         splits: Collection[str] = (),
-        catalog: Path | None = None,
+        catalog: str | None = None,
         others: Sequence[Path] = (),
+        unlabelled: Path | None = None,
     ) -> "TrainingSet":
         """Reads the label files and checks every photo, so a long run does not stop halfway."""
 
@@ -173,6 +181,7 @@ class TrainingSet:
                 [Frame(image) for image in dict.fromkeys(row.image for row in labels(path))]
                 for path in others
             ],
+            unlabelled=[Passport(row.image, "", anatomy.passport) for row in labels(unlabelled)],
         )
 
     def teaches(self) -> list[Role]:
@@ -209,7 +218,10 @@ class TrainingSet:
             (f.image.name, np.array(f.poses).tolist(), f.individuals)
             for f in chain(self.frames, self.empty, *self.others)
         ]
-        passports = [(passport.stem, passport.individual) for passport in self.passports]
+        passports = [
+            (passport.stem, passport.individual)
+            for passport in chain(self.passports, self.unlabelled)
+        ]
         shapes = [
             (photo.image.name, s.label, s.individual, np.vstack(s.outlines).sum().item())
             for photo in self.masked

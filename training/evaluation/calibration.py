@@ -50,9 +50,9 @@ class Trial:
         )
 
     def figures(self, calibration: Calibration) -> dict[str, float]:
-        odds = softmax(logits(self.cosines, self.clarity, calibration))
-        true = odds[np.arange(len(odds)), self.truth]
-        ranks = (odds[:, :-1] >= true[:, None]).sum(axis=1)
+        shares = softmax(logits(self.cosines, self.clarity, calibration))
+        true = shares[np.arange(len(shares)), self.truth]
+        ranks = (shares[:, :-1] >= true[:, None]).sum(axis=1)
         trained, figures = ~self.is_newcomer, {}
         if trained.any():
             figures = {
@@ -64,7 +64,7 @@ class Trial:
             figures["newcomers_top_1"] = np.mean(ranks[self.is_newcomer] <= 1)
             if trained.any():
                 figures["unknown_auroc"] = auroc(
-                    softmax(self._as_strangers(calibration))[:, -1], odds[trained, -1]
+                    softmax(self._as_strangers(calibration))[:, -1], shares[trained, -1]
                 )
         return {name: float(value) for name, value in figures.items()}
 
@@ -88,10 +88,10 @@ class Trial:
         return draft.model_copy(update={"unknown_logit": round(float(lead + np.log(odds)), 3)})
 
     def _loss(self, calibration: Calibration) -> float:
-        odds = softmax(logits(self.cosines, self.clarity, calibration))[:, :-1]
-        known = -np.log(odds[np.arange(len(odds)), self.truth]).mean()
+        shares = softmax(logits(self.cosines, self.clarity, calibration))[:, :-1]
+        known = -np.log(shares[np.arange(len(shares)), self.truth]).mean()
         strangers = -np.log(softmax(self._as_strangers(calibration))[:, -1]).mean()
-        first = calibration_error(odds.max(axis=1), odds.argmax(axis=1) == self.truth)
+        first = calibration_error(shares.max(axis=1), shares.argmax(axis=1) == self.truth)
         return float(known + _STRANGER_WEIGHT * strangers + _FIRST_MATCH_WEIGHT * first)
 
 

@@ -33,7 +33,7 @@ class Outcome:
     found: bool
     false_animals: int = 0
     """In the same photo, counted with its first label only."""
-    miss_d: float | None = None
+    error_d: float | None = None
     rank: float | None = None
     """Of the true individual: infinite if the animal was missed, None if not in the catalog."""
     probability: float = 0
@@ -101,10 +101,10 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, float]:
         figures |= {"strangers": len(strangers), "strangers_median_unknown": np.median(strangers)}
         if named:
             figures["unknown_auroc"] = auroc(strangers, [o.unknown_probability for o in named])
-    if misses := [o.miss_d for o in outcomes if o.miss_d is not None]:
+    if errors := [o.error_d for o in outcomes if o.error_d is not None]:
         figures |= {
-            "keypoints_within_0.2_d": np.mean(np.array(misses) <= CLOSE_ENOUGH),
-            "keypoint_median_miss_d": np.median(misses),
+            "keypoints_within_0.2_d": np.mean(np.array(errors) <= CLOSE_ENOUGH),
+            "keypoint_median_miss_d": np.median(errors),
         }
     if empty := [o for o in outcomes if o.label.is_empty]:
         figures["empty_answered_empty"] = np.mean([o.false_animals == 0 for o in empty])
@@ -208,12 +208,12 @@ def _outcome(
         if match.individual == label.individual:
             rank, probability = place, match.probability
     confidence = animal.matches[0].probability if animal.matches else 0
-    miss_d = None if pose is None else keypoint_error(animal.pose, pose)
+    error_d = None if pose is None else keypoint_error(animal.pose, pose)
     return Outcome(
         label,
         True,
         false_animals,
-        miss_d,
+        error_d,
         rank,
         probability,
         confidence,

@@ -120,7 +120,7 @@ def figures(photos: Sequence[Sequence[Score]]) -> dict[str, float]:
 
 
 def best_threshold(sweep: Mapping[float, Mapping[str, float]], *, individuals: bool) -> float:
-    """By F1, times the overlap for a locator. Among equals, the nearest to the default."""
+    """By F1, times the overlap unless it is a recogniser. Of equals, the nearest to the default."""
 
     def merit(threshold: float) -> tuple[float, float]:
         rates = sweep[threshold]

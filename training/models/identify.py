@@ -1,6 +1,7 @@
 """The identify chain's networks. Each takes uint8 RGB (batch, height, width, 3)."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +14,12 @@ from callosity.training.models.layers import (
     backbone,
     channels_first,
     conv_block,
+    normalised,
     standardised,
 )
 from callosity.training.models.segment import Segmenter
-from callosity.training.recipe import Recipe
+from callosity.training.recipe import IdentifierRecipe, KeypointRecipe, LocatorRecipe
 
-EMBEDDING_LENGTH = 384
 STRIP_LENGTH = 96
 _STRIP_FEATURES = 512
 
@@ -26,7 +27,7 @@ _STRIP_FEATURES = 512
 class Pyramid(nn.Module):
     """Features at stride 8 that also know what stride 16 sees."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: LocatorRecipe | KeypointRecipe) -> None:
         super().__init__()
         self.backbone, (fine, coarse) = backbone(recipe, (8, 16))
         self.coarse_channels = coarse
@@ -43,7 +44,7 @@ class Pyramid(nn.Module):
 class Locator(nn.Module):
     """For each 8 x 8 cell: is a head centred here, is this a peak, and the head's rough pose."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: LocatorRecipe) -> None:
         super().__init__()
         self.trunk = Pyramid(recipe)
         self.logit = nn.Conv2d(recipe.width, 1, 1)
@@ -51,7 +52,7 @@ class Locator(nn.Module):
         self.logit.bias = nn.Parameter(torch.tensor([-4.0]))  # nearly every cell is water
 
     def forward(self, crops: Tensor) -> Tensors:
-        features, _ = self.trunk(channels_first(crops) / 58 - 2)
+        features, _ = self.trunk(normalised(channels_first(crops)))
         logit = self.logit(features).float()
         prominence = logit - F.max_pool2d(logit, 3, 1, 1)  # 0 at a peak, negative elsewhere
         return {"logit": logit, "prominence": prominence, "pose": self.pose(features).float()}
@@ -65,7 +66,7 @@ class KeypointNetwork(nn.Module):
 
     cells: Tensor
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: KeypointRecipe) -> None:
         super().__init__()
         self.trunk = Pyramid(recipe)
         self.heat = nn.Conv2d(recipe.width, 2, 1)
@@ -101,7 +102,7 @@ class Identifier(nn.Module):
     network from memorising whole photos.
     """
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: IdentifierRecipe) -> None:
         super().__init__()
         body, (channels,) = backbone(recipe, (16,))
         columns = recipe.size.width // 16
@@ -119,8 +120,8 @@ class Identifier(nn.Module):
             nn.BatchNorm2d(width),
         )
         # These two are fitted to the training photos' embeddings, after the last step.
-        self.telling = nn.Linear(EMBEDDING_LENGTH, EMBEDDING_LENGTH // 2, bias=False)
-        self.whiten = nn.Linear(width * (1 + self.mirror), EMBEDDING_LENGTH)
+        self.clarity_axes = nn.Linear(recipe.length, recipe.length // 2, bias=False)
+        self.whiten = nn.Linear(2 * width if self.mirror else width, recipe.length)
 
     def by_strip(self, pixels: Tensor) -> Tensor:
         """Unit vectors (batch, strips, length) for standardised pixels."""
@@ -136,6 +137,7 @@ class Identifier(nn.Module):
             return vectors / ((vectors * vectors).sum(2, keepdim=True) + 1e-6).sqrt()
 
     def unwhitened(self, pixels: Tensor) -> Tensor:
+        """(batch, strips x length), and as much again for the mirror image if it is looked at."""
         if self.mirror:
             pixels = torch.stack([pixels, pixels.flip(2)], 1).reshape(-1, *pixels.shape[1:])
         return self.by_strip(pixels).reshape(-1, self.whiten.in_features)
@@ -143,10 +145,12 @@ class Identifier(nn.Module):
     def forward(self, crops: Tensor) -> Tensors:
         pixels = standardised(channels_first(crops))
         embedding = self.whiten(self.unwhitened(pixels))
-        told, whole = ((v * v).sum(1, keepdim=True) for v in (self.telling(embedding), embedding))
+        along, whole = (
+            (v * v).sum(1, keepdim=True) for v in (self.clarity_axes(embedding), embedding)
+        )
         return {
             "embedding": embedding,
-            "clarity": (told / (whole + 1e-6)).sqrt(),
+            "clarity": (along / (whole + 1e-6)).sqrt(),
             "sharpness": sharpness(pixels),
         }
 
@@ -168,7 +172,7 @@ def sharpness(pixels: Tensor) -> Tensor:
     return fine / (coarse + 0.01)
 
 
-NETWORKS: dict[Role, Callable[[Recipe], nn.Module]] = {
+NETWORKS: dict[Role, Callable[[Any], nn.Module]] = {
     "locator": Locator,
     "keypoints": KeypointNetwork,
     "identifier": Identifier,

@@ -5,8 +5,14 @@ from abc import ABC, abstractmethod
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from callosity.training.models.layers import Tensors, backbone, channels_first, conv_block
-from callosity.training.recipe import Recipe
+from callosity.training.models.layers import (
+    Tensors,
+    backbone,
+    channels_first,
+    conv_block,
+    normalised,
+)
+from callosity.training.recipe import SegmenterRecipe
 
 _WIDTH, _CONTEXT_WIDTH = 48, 96
 _IDENTITY_FEATURES = 512
@@ -25,7 +31,7 @@ class Body(nn.Module, ABC):
 class Pyramidal(Body):
     """A backbone cut at stride 16, dilated convolutions for context, and a narrow way back up."""
 
-    def __init__(self, recipe: Recipe, classes: int) -> None:
+    def __init__(self, recipe: SegmenterRecipe, classes: int) -> None:
         super().__init__()
         self.halves = recipe.architecture == "light"
         body, channels = backbone(recipe, (4, 8, 16) if self.halves else (8, 16))
@@ -44,7 +50,7 @@ class Pyramidal(Body):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         levels = self.trunk["backbone"](
-            (F.avg_pool2d(pixels, 2) if self.halves else pixels) / 58 - 2
+            normalised(F.avg_pool2d(pixels, 2) if self.halves else pixels)
         )
         merged = self.trunk["context"](levels[-1])
         for level in reversed(range(len(levels))):
@@ -56,7 +62,7 @@ class Pyramidal(Body):
 class Fcn8s(Body):
     """Long et al.'s FCN-8s, with 1,024 channels in place of 4,096 and fixed bilinear upsampling."""
 
-    def __init__(self, recipe: Recipe, classes: int) -> None:
+    def __init__(self, recipe: SegmenterRecipe, classes: int) -> None:
         super().__init__()
         # timm's VGG gives its features just before each pooling, and after the last.
         body, (pool3, self.channels, pool5) = backbone(recipe, (4, 8, 32))
@@ -70,7 +76,7 @@ class Fcn8s(Body):
             nn.init.zeros_(parameter)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        third, fourth, pool5 = self.trunk["backbone"](pixels / 58 - 2)
+        third, fourth, pool5 = self.trunk["backbone"](normalised(pixels))
         pool3, pool4 = F.max_pool2d(third, 2), F.max_pool2d(fourth, 2)
         logit = self.scores[2](self.trunk["dense"](pool5))
         logit = enlarged(logit) + self.scores[1](pool4)
@@ -78,13 +84,13 @@ class Fcn8s(Body):
 
 
 class Segmenter(nn.Module):
-    """A locator, or a recogniser if the recipe's classes are individuals.
+    """It finds kinds of thing, or is a recogniser if the recipe's classes are individuals.
 
     A recogniser's heat is that of "an animal is here" times that of "it is this one". The second
     is learnt over every named individual, since telling the others apart teaches what marks are.
     """
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: SegmenterRecipe) -> None:
         super().__init__()
         self.classes, self.recognises = len(recipe.classes), recipe.identities > 0
         kind = Fcn8s if recipe.architecture == "fcn8s" else Pyramidal

@@ -1,6 +1,6 @@
 """Teaches the identifier to give passports of one individual similar embeddings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -12,146 +12,200 @@ from callosity.engine.arrays import Pixels, Vector, unit
 from callosity.engine.geometry import invert
 from callosity.engine.images.raster import Raster
 from callosity.training.data.passport_views import PassportViews, reach, spliced
-from callosity.training.data.training_set import Cutout, TrainingSet
-from callosity.training.evaluation.calibration import Indices, Mask, Trial, sums_by_owner
-from callosity.training.models.identify import EMBEDDING_LENGTH, STRIP_LENGTH, Identifier, sharpness
-from callosity.training.models.layers import Tensors, channels_first, standardised
-from callosity.training.recipe import Recipe
+from callosity.training.data.training_set import Cutout, Passport, TrainingSet
+from callosity.training.evaluation.calibration import Indices, Mask, Trial
+from callosity.training.models.identify import STRIP_LENGTH, Identifier, sharpness
+from callosity.training.models.layers import Tensors, standardised
+from callosity.training.recipe import IdentifierRecipe
 from callosity.training.task import Example, Findings, Task
+from callosity.training.tasks import teaching
+from callosity.training.tasks.whitening import clarity_axes, whitening
 
-_LOGIT_SCALE, _MARGIN = 20, 0.1
-_SHRINKAGE = 2.0  # of the whitening, towards none: there are few photos for so many dimensions
+_LOGIT_SCALE, _MARGIN = 20, 0.1  # CosFace's loss, with a small margin since labels are few
 _BLURRED_SHARE = 0.005  # so many of the training photos count as too blurred to name
+_GUESSED_WEIGHT = 0.7  # how often a photo with a guessed name comes up, beside a labelled one
+_UNNAMED_WEIGHT = 0.3  # likewise one with none, which only teachers can say anything of
+_LABELS_BESIDE_TEACHERS = 0.2  # the weight of the labels' loss: teachers say much more of a photo
+_UNNAMED = -1
 
 
 class Classified(Identifier):
     """The identifier, with the centre of each individual's strips that training pulls towards."""
 
-    def __init__(self, recipe: Recipe, individuals: int) -> None:
+    def __init__(self, recipe: IdentifierRecipe, individuals: int) -> None:
         super().__init__(recipe)
-        self.centres = nn.Parameter(
-            0.05 * torch.randn(self.strips, individuals * (1 + recipe.mirror), STRIP_LENGTH)
-        )
+        classes = 2 * individuals if recipe.mirror else individuals
+        self.centres = nn.Parameter(0.05 * torch.randn(self.strips, classes, STRIP_LENGTH))
 
 
 class IdentifierTask(Task):
+    """Photos are numbered with the labelled ones first, and then the unlabelled ones."""
+
+    recipe: IdentifierRecipe
     network: Classified
 
-    def __init__(self, recipe: Recipe, training_set: TrainingSet) -> None:
+    def __init__(self, recipe: IdentifierRecipe, training_set: TrainingSet) -> None:
         self.recipe = recipe
-        names, self.cutouts = zip(*_named_cutouts(recipe, training_set), strict=True)
-        self.views = PassportViews(recipe, list(self.cutouts))
+        names, cutouts = zip(*_named_cutouts(recipe, training_set), strict=True)
+        cutouts += tuple(_kept(recipe, passport) for passport in training_set.unlabelled)
+        self.views = PassportViews(recipe, cutouts)
+        to_head = recipe.window.from_crop(recipe.size)
+        plain = np.stack([cutout.crop(to_head, recipe.size) for cutout in cutouts])
+        self.labelled, self.unlabelled = np.split(plain, [len(names)])
         self.owners: Indices = np.unique(names, return_inverse=True)[1]
         self.asked, self.newcomer = _set_aside(self.owners, recipe.validation)
         self.learnt = np.flatnonzero(~self.asked & ~self.newcomer)
         self.individuals = int(self.owners.max()) + 1
         self.network = Classified(recipe, self.individuals)
-        # Individuals with few photos come up somewhat more often than their photos alone would.
-        odds = np.bincount(self.owners[self.learnt])[self.owners[self.learnt]] ** -0.25
-        self._cumulative_odds = odds.cumsum() / odds.sum()
+        self.teachers: list[teaching.Teacher] = []
+        self._draw_from(None)
+
+    def learn_from(self, teachers: Sequence[Identifier]) -> None:
+        self.teachers = [self._teacher(network) for network in teachers]
+        self._guess(self.teachers)
+
+    def adapt(self) -> None:
+        """Start each individual's centres where the network puts its photos already.
+
+        With no teacher, its own guesses name the unlabelled photos.
+        """
+        if not self.recipe.steps:
+            return
+        itself = self._teacher(self.network)
+        with torch.no_grad():
+            centres = self.network.centres
+            centres.copy_(torch.where(itself.centres == 0, centres, 0.5 * itself.centres))
+        if not self.teachers:
+            self._guess([itself])
 
     def example(self, rng: Generator) -> Example:
         """At times the back of one head and the front of another, so no strip leans on the rest.
 
         A mirror image is another individual, since left and right differ.
         """
-        photo = self.learnt[np.searchsorted(self._cumulative_odds, rng.random())]
+        photo = int(np.searchsorted(self._cumulative, rng.random()))
         mirrored, strips = self.recipe.mirror and rng.random() < 0.5, self.network.strips
         is_spliced = strips > 3 and rng.random() < self.recipe.splice
+        owner = self._names[photo]
+        if mirrored and owner != _UNNAMED:
+            owner += self.individuals
         return {
             "photo": np.array(photo),
-            "mirrored": np.array(mirrored),
-            "owner": np.array(self.owners[photo] + mirrored * self.individuals),
+            "mirrored": np.array(mirrored != self._is_mirror_image[photo]),
+            "owner": np.array(owner),
             "own_strips": np.array(rng.integers(2, strips - 1) if is_spliced else 2 * strips),
         }
 
     def crops(self, count: int) -> Pixels:
-        return self._plain(self.learnt[:count])
+        crops: Pixels = self.labelled[self.learnt[:count]]
+        return crops
 
     def loss(self, batch: Tensors) -> Tensor:
         owner, own_strips, count = batch["owner"][:, None], batch["own_strips"], self.network.strips
         with torch.autocast(owner.device.type, enabled=False):
             images = self.views.varied(batch["photo"], batch["mirrored"])
             pixels = standardised(spliced(images, own_strips * self.recipe.size.width / count))
+            pixels = pixels.contiguous(memory_format=torch.channels_last)
         is_own = torch.arange(count, device=owner.device) < own_strips[:, None]
-        truth = torch.where(is_own, owner, owner.roll(1, 0))
-        strips = self.network.by_strip(pixels.contiguous(memory_format=torch.channels_last))
+        truth = torch.where(is_own, owner, owner.roll(1, 0))  # (batch, strips)
+        cosines = teaching.cosines(self.network.by_strip(pixels), self.network.centres)
+        taught = [teacher.cosines(pixels) for teacher in self.teachers]
         with torch.autocast(truth.device.type, enabled=False):
-            cosines = torch.einsum("bsd,scd->bcs", strips, F.normalize(self.network.centres, dim=2))
-            margins = torch.zeros_like(cosines).scatter_(1, truth[:, None], _MARGIN)
-            logits = _LOGIT_SCALE * (cosines - margins)
-            alone = F.cross_entropy(logits, truth, label_smoothing=0.05)
-            together = F.cross_entropy(
-                logits.mean(2), truth[:, 0], reduction="none", label_smoothing=0.05
-            )
-            whole = truth[:, 0] == truth[:, -1]
-            return alone + 0.5 * (together * whole).sum() / whole.sum().clamp(min=1)
-
-    def adapt(self) -> None:
-        """Start each individual's centres where the network puts its photos already."""
-        vectors = self._run(self.network.unwhitened, self._plain(self.learnt))
-        shaped = torch.from_numpy(vectors).reshape(
-            len(vectors), -1, self.network.strips, STRIP_LENGTH
-        )
-        sums = torch.zeros(self.individuals, *shaped.shape[1:]).index_add_(
-            0, torch.from_numpy(self.owners[self.learnt]), shaped
-        )
-        with torch.no_grad():
-            centres = F.normalize(sums.permute(2, 1, 0, 3).flatten(1, 2), dim=2)
-            centres = centres.to(self.network.centres.device)
-            self.network.centres.copy_(
-                torch.where(centres == 0, self.network.centres, 0.5 * centres)
-            )
+            loss = _label_loss(cosines, truth)
+            if not taught:
+                return loss
+            return _LABELS_BESIDE_TEACHERS * loss + teaching.distillation_loss(cosines, taught)
 
     def finish(self) -> Findings:
-        crops = self._plain(range(len(self.cutouts)))
-        vectors = self._run(self.network.unwhitened, crops)
-        weight, bias = _whitening(vectors[self.learnt], self.owners[self.learnt])
+        learnt, owners = self.learnt, self.owners
+        vectors = teaching.in_batches(self.network, self.network.unwhitened, self.labelled)
+        weight, bias = whitening(
+            vectors[learnt], self._varied_vectors(), owners[learnt], self.recipe.length
+        )
         self.network.whiten.load_state_dict(
             {"weight": torch.tensor(weight), "bias": torch.tensor(bias)}
         )
         embeddings = unit(vectors @ weight.T + bias)
-        telling = _telling(embeddings[self.learnt], self.owners[self.learnt])
-        self.network.telling.load_state_dict({"weight": torch.tensor(telling)})
-        blurred = float(np.quantile(self._run(sharpness, crops), _BLURRED_SHARE))
-        fitted = {"thresholds": {"min_sharpness": round(blurred, 4)}}
+        axes = clarity_axes(embeddings[learnt], owners[learnt])
+        self.network.clarity_axes.load_state_dict({"weight": torch.tensor(axes)})
+        detail = teaching.in_batches(self.network, sharpness, self.labelled)
+        fitted = {
+            "thresholds": {"min_sharpness": round(float(np.quantile(detail, _BLURRED_SHARE)), 4)}
+        }
+        figures = {"guessed": self._guessed} if len(self.unlabelled) else {}
         if not (self.asked | self.newcomer).any():
-            return Findings({}, fitted)
-        trial = Trial.of(
-            embeddings,
-            np.linalg.norm(embeddings @ telling.T, axis=1),
-            self.owners,
-            self.asked,
-            self.newcomer,
-        )
+            return Findings({**figures}, fitted)
+        clarity = np.linalg.norm(embeddings @ axes.T, axis=1)
+        trial = Trial.of(embeddings, clarity, owners, self.asked, self.newcomer)
         calibration = trial.fit()
         return Findings(
-            trial.figures(calibration), fitted | {"calibration": calibration.model_dump()}
+            trial.figures(calibration) | figures, fitted | {"calibration": calibration.model_dump()}
         )
 
-    def _plain(self, indices: Sequence[int] | Indices) -> Pixels:
-        to_head = self.recipe.window.from_crop(self.recipe.size)
-        return np.stack([self.cutouts[i].crop(to_head, self.recipe.size) for i in indices])
-
     @torch.no_grad()
-    def _run(self, part: Callable[[Tensor], Tensor], crops: Pixels) -> Vector:
-        device = self.network.eval().centres.device
-        return torch.cat(
-            [
-                part(standardised(channels_first(batch.to(device)))).cpu()
-                for batch in torch.from_numpy(crops).split(32)
-            ]
-        ).numpy()
+    def _varied_vectors(self) -> Vector:
+        """Of one augmented copy of each photo that is learnt."""
+        torch.manual_seed(self.recipe.seed)
+        network, parts = self.network.eval(), []
+        for photos in torch.from_numpy(self.learnt).to(network.centres.device).split(8):
+            images = self.views.varied(photos, torch.zeros_like(photos, dtype=torch.bool))
+            pixels = standardised(images).contiguous(memory_format=torch.channels_last)
+            parts.append(network.unwhitened(pixels).cpu())
+        return torch.cat(parts).numpy()
+
+    def _teacher(self, network: Identifier) -> teaching.Teacher:
+        """Individuals that are set aside are known to it only so that their photos can be told."""
+        known = ~self.asked
+        is_learnt = ~self.newcomer[known]
+        return teaching.Teacher(network, self.labelled[known], self.owners[known], is_learnt)
+
+    def _guess(self, teachers: Sequence[teaching.Teacher]) -> None:
+        if len(self.unlabelled) and self.recipe.steps:
+            self._draw_from(teaching.guess(teachers, self.unlabelled, mirror=self.recipe.mirror))
+
+    def _draw_from(self, guesses: teaching.Guesses | None) -> None:
+        """Set each photo's name, and how often it comes up."""
+        first, count = len(self.owners), len(self.owners) + len(self.unlabelled)
+        self._names = np.r_[self.owners, np.full(len(self.unlabelled), _UNNAMED)]
+        self._is_mirror_image, weights = np.zeros(count, bool), np.zeros(count)
+        weights[self.learnt] = 1
+        if guesses is not None:
+            usable = ~np.isin(guesses.owners, self.owners[self.newcomer])
+            named = usable & guesses.is_sure
+            self._names[first:][named] = guesses.owners[named]
+            self._is_mirror_image[first:] = guesses.is_mirror_image
+            weights[first:][usable] = _UNNAMED_WEIGHT if self.teachers else 0
+            weights[first:][named] = _GUESSED_WEIGHT
+        has_name = (self._names != _UNNAMED) & (weights > 0)
+        self._guessed = int(has_name[first:].sum())
+        # Individuals with few photos come up somewhat more often than their photos alone would.
+        photos = np.bincount(self._names[has_name])[self._names[has_name]]
+        weights[has_name] *= (photos / photos.mean()) ** -0.25
+        self._cumulative = weights.cumsum() / weights.sum()
 
 
-def _named_cutouts(recipe: Recipe, training_set: TrainingSet) -> list[tuple[str, Cutout]]:
+def _label_loss(cosines: Tensor, truth: Tensor) -> Tensor:
+    """Of each strip alone, and of all together. `cosines` is (batch, classes, strips)."""
+    margins = torch.zeros_like(cosines).scatter_(1, truth[:, None].clamp(min=0), _MARGIN)
+    logits = _LOGIT_SCALE * (cosines - margins)
+    whole = torch.where(truth[:, 0] == truth[:, -1], truth[:, 0], _UNNAMED)  # not spliced
+    alone, together = (
+        F.cross_entropy(own, names, ignore_index=_UNNAMED, reduction="sum", label_smoothing=0.05)
+        / (names != _UNNAMED).sum().clamp(min=1)
+        for own, names in ((logits, truth), (logits.mean(2), whole))
+    )
+    return alone + 0.5 * together
+
+
+def _kept(recipe: IdentifierRecipe, passport: Passport) -> Cutout:
+    """With a little more detail than the views keep, and no more."""
+    return passport.cutout(passport.window.size(1.2 * reach(recipe)[1]))
+
+
+def _named_cutouts(recipe: IdentifierRecipe, training_set: TrainingSet) -> list[tuple[str, Cutout]]:
     """Every named head once: a frame is left out where its passport is given too."""
     window, span_px = reach(recipe)
-    named = [
-        (p.individual, p.cutout(p.window.size(1.2 * span_px)))
-        for p in training_set.passports
-        if p.individual
-    ]
+    named = [(p.individual, _kept(recipe, p)) for p in training_set.passports if p.individual]
     given = {(passport.stem, passport.individual) for passport in training_set.passports}
     for frame in training_set.frames:
         for pose, name in zip(frame.poses, frame.individuals, strict=True):
@@ -171,26 +225,3 @@ def _set_aside(owners: Indices, share: float) -> tuple[Mask, Mask]:
     asked = (rng.random(len(owners)) < share) & ~newcomer
     asked[order[np.unique(owners[order], return_index=True)[1]]] = False  # each keeps a photo
     return asked, newcomer
-
-
-def _whitening(vectors: Vector, owners: Indices) -> tuple[Vector, Vector]:
-    """A linear map that damps the directions in which one individual's photos differ."""
-    mean = vectors.mean(axis=0)
-    within = vectors - sums_by_owner(vectors, owners)[owners] / np.bincount(owners)[owners, None]
-    variances, axes = np.linalg.eigh(within.T @ within / len(within))
-    damp = axes / np.sqrt(variances.clip(0) + _SHRINKAGE * variances.mean() + 1e-6)
-    damped = (vectors - mean) @ damp
-    strongest = np.linalg.eigh(damped.T @ damped)[1][:, ::-1][:, :EMBEDDING_LENGTH]
-    weight = np.zeros((EMBEDDING_LENGTH, len(mean)), np.float32)
-    weight[: strongest.shape[1]] = (damp @ strongest).T / np.linalg.norm(damped, axis=1).mean()
-    return weight, -weight @ mean
-
-
-def _telling(embeddings: Vector, owners: Indices) -> Vector:
-    """Maps an embedding to a vector as long as its cosines with all individuals are varied."""
-    prototypes = unit(sums_by_owner(embeddings, owners)[np.unique(owners)])
-    variances, axes = np.linalg.eigh(np.cov(prototypes.T, bias=True))
-    weight = (axes * np.sqrt(variances.clip(0))).T[-(EMBEDDING_LENGTH // 2) :]
-    return np.asarray(
-        weight / (np.linalg.norm(embeddings @ weight.T, axis=1).mean() + 1e-9), np.float32
-    )

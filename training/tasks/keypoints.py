@@ -16,50 +16,50 @@ from callosity.engine.geometry import (
     invert,
     keypoint_error,
     similarity,
-    span,
     transform,
 )
 from callosity.engine.identify.heads import Head
 from callosity.engine.identify.keypoints import refine
 from callosity.engine.images.raster import Raster
-from callosity.training.data.augment import jitter, log_uniform, maybe_mirror, pick, relight
-from callosity.training.data.scenes import SceneComposer, draw_clutter
-from callosity.training.data.training_set import Cutout, Frame, TrainingSet
+from callosity.training.data.augment import jitter, log_uniform, pick
+from callosity.training.data.pasting import draw_clutter
+from callosity.training.data.scenes import SceneComposer
+from callosity.training.data.tensor_augment import relit_crops
+from callosity.training.data.training_set import TrainingSet
 from callosity.training.models.identify import KeypointNetwork
 from callosity.training.models.layers import Tensors
-from callosity.training.recipe import Recipe
+from callosity.training.recipe import KeypointRecipe
 from callosity.training.task import Example, Findings, Task
 
 DECOY_SHARE = 0.4
 # The first pass sees a small head in the first decode, at down to a quarter of the input's detail.
 _COARSE_SHARE, _COARSEST = 0.2, 4.5
 _SEARCHED_PER_STEP = 8  # spots tried as decoys, for each step that fine-tuning will take
+_FOOLED_SCORE = 0.05  # far below a head's, so that near errors count as hard negatives too
 
 
 class KeypointTask(Task):
     network: KeypointNetwork
 
-    def __init__(self, recipe: Recipe, training_set: TrainingSet) -> None:
+    def __init__(self, recipe: KeypointRecipe, training_set: TrainingSet) -> None:
         self.recipe = recipe
         self.window = recipe.window
         self.network = KeypointNetwork(recipe)
         training, self.held = training_set.set_aside(recipe.validation)
         self.composer = SceneComposer(training, recipe.anatomy)
-        self.deceptive: list[tuple[Frame, Matrix]] = []
 
     def adapt(self) -> None:
         """Gather the spots that the network takes for heads, aligned as it would align them."""
         rng, stage = np.random.default_rng(self.recipe.seed), self.stage()
+        decoys = self.composer.decoys
         for _ in range(self.recipe.steps * _SEARCHED_PER_STEP // 64):
-            spots = [self.composer.spot(rng) for _ in range(64)]
+            spots = [decoys.spot(rng) for _ in range(64)]
             heads = [Head(frame.photo, transform(place, UNIT_POSE), 1) for frame, place in spots]
             frames = {head.photo: frame for head, (frame, _) in zip(heads, spots, strict=True)}
             for _ in range(2):
-                heads = [head for head in refine(stage, heads) if head.score > 0.1]
+                heads = [head for head in refine(stage, heads) if head.score > _FOOLED_SCORE]
             for head in heads:
-                centre, frame = head.pose.mean(axis=0), frames[head.photo]
-                if all(math.dist(centre, pose.mean(axis=0)) > span(pose) for pose in frame.poses):
-                    self.deceptive.append((frame, head_frame(head.pose)))
+                decoys.add_hard(frames[head.photo], head.pose)
 
     def example(self, rng: Generator) -> Example:
         size = self.recipe.size
@@ -72,7 +72,7 @@ class KeypointTask(Task):
         if rng.random() < _COARSE_SHARE:
             crop = _coarsened(crop, log_uniform(rng, 1.5, _COARSEST))
         return {
-            "crop": relight(rng, crop, blur_px=1.5),
+            "crop": crop,
             "points": transform(invert(to_head), UNIT_POSE).astype(np.float32),
             "is_head": np.array(is_head, np.float32),
         }
@@ -97,10 +97,11 @@ class KeypointTask(Task):
                 rng.normal(0, 0.08),
             )
             return head.crop(part @ to_head, self.recipe.size)
-        decoy = composer.decoy(rng)
-        if self.deceptive and rng.random() < 0.6:
-            frame, place = pick(rng, self.deceptive)
-            decoy = Cutout(frame.photo, place @ maybe_mirror(rng))
+        if kind < 0.14 and composer.frames:  # a whole whale, as in a frame given for a passport
+            far = similarity(log_uniform(rng, 3.5, 14), rng.uniform(0, math.tau), -1.5, 0)
+            view = far @ jitter(rng, 0.1, 0, 0) @ to_head
+            return composer.real_head(rng).crop(view, self.recipe.size)
+        decoy = composer.decoys.draw(rng)
         if composer.passports and kind < 0.55:
             canvas = self._surroundings(rng, to_head, with_body=False)
             composer.paste_head(rng, canvas, decoy, invert(to_head))
@@ -122,21 +123,21 @@ class KeypointTask(Task):
         under = (
             composer.real_head(rng)
             if with_body and composer.frames and kind < 0.25
-            else composer.decoy(rng)
+            else composer.decoys.draw(rng)
         )
         return under.crop(to_head, self.recipe.size)
 
     def loss(self, batch: Tensors) -> Tensor:
-        heat, votes, logit = self.network.votes(batch["crop"])
+        heat, votes, logit = self.network.votes(relit_crops(batch["crop"], blur_px=1.5))
         points, is_head = batch["points"], batch["is_head"]
         nearness = (-((self.network.cells - points[..., None]) ** 2).sum(2) / (2 * 5.0**2)).softmax(
             2
         )
         spread = -(nearness * heat.log_softmax(2)).sum(2)
-        vote_miss = (nearness * (votes - points[..., None]).abs().sum(2)).sum(2)
-        final_miss = (self.network.tally(heat, votes) - points).abs().sum(2)
+        vote_error = (nearness * (votes - points[..., None]).abs().sum(2)).sum(2)
+        final_error = (self.network.tally(heat, votes) - points).abs().sum(2)
         # Logarithms, so that the few passports with wrong key points do not dominate.
-        placing = (0.5 * spread + (vote_miss / 4).log1p() + (final_miss / 4).log1p()).mean(1)
+        placing = (0.5 * spread + (vote_error / 4).log1p() + (final_error / 4).log1p()).mean(1)
         presence = F.binary_cross_entropy_with_logits(logit[:, 0], is_head)
         return (placing * is_head).sum() / is_head.sum().clamp(min=1) + presence
 
@@ -146,7 +147,7 @@ class KeypointTask(Task):
     def _validate(self) -> dict[str, float]:
         """Two passes over each head set aside, from 16 rough poses."""
         rng, stage = np.random.default_rng(0), self.stage()
-        misses, scores = [], []
+        errors, scores = [], []
         for frame in self.held.frames:
             for pose in frame.poses:
                 starts = [
@@ -154,13 +155,13 @@ class KeypointTask(Task):
                 ]
                 heads = [Head(frame.photo, start, 1) for start in starts]
                 for head in refine(stage, refine(stage, heads)):
-                    misses.append(keypoint_error(head.pose, pose))
+                    errors.append(keypoint_error(head.pose, pose))
                     scores.append(head.score)
-        if not misses:
+        if not errors:
             return {}
         return {
-            "median_miss_d": float(np.median(misses)),
-            "within_0.2_d": float(np.mean(np.array(misses) < 0.2)),
+            "median_miss_d": float(np.median(errors)),
+            "within_0.2_d": float(np.mean(np.array(errors) < 0.2)),
             "confirmed": float(np.mean(np.array(scores) > 0.5)),
         }
 

@@ -15,24 +15,36 @@ from callosity.engine.geometry import (
     span,
 )
 from callosity.engine.identify import tiles
+from callosity.engine.identify.heads import Head
 from callosity.engine.identify.locating import LOCATOR_STRIDE, locate
-from callosity.training.data.augment import log_uniform, relight
+from callosity.training.data.augment import log_uniform
 from callosity.training.data.scenes import SceneComposer
-from callosity.training.data.training_set import TrainingSet
+from callosity.training.data.tensor_augment import relit_crops
+from callosity.training.data.training_set import Frame, TrainingSet
 from callosity.training.models.identify import Locator
 from callosity.training.models.layers import Tensors
-from callosity.training.recipe import Recipe
+from callosity.training.recipe import LocatorRecipe
 from callosity.training.task import Example, Findings, Task
 
 CANVAS = Size(128, 128)  # the network is convolutional, so it learns faster from small scenes
+_STEPS_PER_SEARCHED = 20  # for each photo of a kind that is searched: mining stays a small part
 
 
 class LocatorTask(Task):
-    def __init__(self, recipe: Recipe, training_set: TrainingSet) -> None:
+    def __init__(self, recipe: LocatorRecipe, training_set: TrainingSet) -> None:
         self.recipe = recipe
         self.network = Locator(recipe)
         training, self.held = training_set.set_aside(recipe.validation)
         self.composer = SceneComposer(training, recipe.anatomy)
+
+    def adapt(self) -> None:
+        """Gather the places that it proposes in photos with no head, at two scales of each."""
+        decoys, rng = self.composer.decoys, np.random.default_rng(self.recipe.seed)
+        for kind in (decoys.empty, *decoys.others) if self.recipe.steps else ():
+            for index in rng.permutation(len(kind))[: self.recipe.steps // _STEPS_PER_SEARCHED]:
+                for zoom in (1, rng.uniform(0.35, 0.7)):
+                    for head in self._proposed(kind[index], zoom):
+                        decoys.add_hard(kind[index], head.pose)
 
     def example(self, rng: Generator) -> Example:
         usual = rng.random() < 0.6
@@ -40,10 +52,10 @@ class LocatorTask(Task):
             rng, *((9, 40) if usual else (tiles.SMALLEST_SPAN_PX, tiles.LARGEST_SPAN_PX))
         )
         canvas, poses = self.composer.scene(rng, CANVAS, d)
-        return {"crop": relight(rng, canvas, blur_px=1), **_targets(poses)}
+        return {"crop": canvas, **_targets(poses)}
 
     def loss(self, batch: Tensors) -> Tensor:
-        out = self.network(batch["crop"])
+        out = self.network(relit_crops(batch["crop"], blur_px=1))
         logit, heat = out["logit"][:, 0], batch["heat"]
         score, centre = logit.sigmoid(), heat == 1
         # The focal loss of CenterNet: cells next to a centre are barely punished for firing.
@@ -58,21 +70,21 @@ class LocatorTask(Task):
     def finish(self) -> Findings:
         return Findings(self._validate(), {})
 
+    def _proposed(self, frame: Frame, zoom: float) -> list[Head]:
+        """At `zoom` times the step that just fits the photo in a tile."""
+        photo, stage = frame.photo, self.stage()
+        step = zoom * tiles.fitting_step(photo.file.size, stage.size)
+        views = tiles.tile_views(photo.file.size, stage.size, step)
+        return locate(stage, [(photo, view) for view in views], Thresholds())
+
     def _validate(self) -> dict[str, float]:
         if not self.held.frames:
             return {}
-        stage, found, strays = self.stage(), [], 0
+        found: list[bool] = []
+        strays = 0
         frames = [*self.held.frames, *self.held.empty]
         for frame in frames:
-            step = tiles.fitting_step(frame.photo.file.size, stage.size)
-            heads = locate(
-                stage,
-                [
-                    (frame.photo, view)
-                    for view in tiles.tile_views(frame.photo.file.size, stage.size, step)
-                ],
-                Thresholds(),
-            )
+            heads = self._proposed(frame, 1)
             hits = [
                 any(
                     math.dist(h.pose.mean(axis=0), pose.mean(axis=0)) < 0.3 * span(pose)

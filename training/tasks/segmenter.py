@@ -22,13 +22,14 @@ from callosity.engine.labels.reader import refuse
 from callosity.engine.names import individual_name
 from callosity.engine.segment.heat import STRIDE, heat_maps
 from callosity.training.data import tensor_augment
-from callosity.training.data.augment import log_uniform, pick, relight
+from callosity.training.data.augment import log_uniform, pick
 from callosity.training.data.scenes import SceneComposer, centred
+from callosity.training.data.tensor_augment import relit_crops
 from callosity.training.data.training_set import TrainingSet, preload, split_off, working_photo
 from callosity.training.evaluation.segment import THRESHOLDS, best_threshold, figures, score_photo
 from callosity.training.models.layers import Tensors, channels_first
 from callosity.training.models.segment import Segmenter, enlarged
-from callosity.training.recipe import Recipe
+from callosity.training.recipe import SegmenterRecipe
 from callosity.training.task import Example, Findings, Task
 
 HEAD = "head"
@@ -37,8 +38,10 @@ _NOBODY = -100  # which PyTorch's cross entropy leaves out
 _UNNAMED = ""
 
 
-def with_classes(recipe: Recipe, training_set: TrainingSet, individuals: str | None) -> Recipe:
-    """`individuals` is some names, or a count of the most photographed. None is for a locator."""
+def with_classes(
+    recipe: SegmenterRecipe, training_set: TrainingSet, individuals: str | None
+) -> SegmenterRecipe:
+    """`individuals` is some names, or a count of the most photographed. None finds animals."""
     if individuals is None:
         labels = {shape.label for photo in training_set.masked for shape in photo.shapes}
         return recipe.model_copy(update={"classes": tuple(sorted(labels)) or (HEAD,)})
@@ -56,9 +59,10 @@ def with_classes(recipe: Recipe, training_set: TrainingSet, individuals: str | N
 class SegmenterTask(Task):
     """From masks, with the minke paper's augmentation."""
 
+    recipe: SegmenterRecipe
     network: Segmenter
 
-    def __init__(self, recipe: Recipe, training_set: TrainingSet) -> None:
+    def __init__(self, recipe: SegmenterRecipe, training_set: TrainingSet) -> None:
         self.recipe, self.network = recipe, Segmenter(recipe)
         self.crop = Size(recipe.crop_px, recipe.crop_px)
         self.photos, self.held = split_off(training_set.masked, recipe.validation)
@@ -118,7 +122,7 @@ class SegmenterTask(Task):
 class RecogniserTask(SegmenterTask):
     """Half of the examples show one of the K individuals, and half do not."""
 
-    def __init__(self, recipe: Recipe, training_set: TrainingSet) -> None:
+    def __init__(self, recipe: SegmenterRecipe, training_set: TrainingSet) -> None:
         super().__init__(recipe, training_set)
         others = sorted(_photo_counts(training_set.masked).keys() - set(recipe.classes))
         self.numbers = {name: i for i, name in enumerate([*recipe.classes, *others, _UNNAMED])}
@@ -141,10 +145,13 @@ class RecogniserTask(SegmenterTask):
 
     def loss(self, batch: Tensors) -> Tensor:
         with torch.autocast(batch["crop"].device.type, enabled=False):
-            pixels = 255 * _disguised(channels_first(batch["crop"]) / 255)
+            images, masks, owners = _warped(
+                channels_first(batch["crop"]) / 255, batch["masks"], batch["owners"]
+            )
+            pixels = 255 * _disguised(images)
         logit, features = self.network.body(pixels.contiguous(memory_format=torch.channels_last))
         step = logit.shape[2] // features.shape[2]
-        owners = batch["owners"][:, step // 2 :: step, step // 2 :: step].flatten()
+        owners = owners[:, step // 2 :: step, step // 2 :: step].flatten()
         alone, together = (
             F.cross_entropy(
                 self.network.who(own).permute(0, 2, 3, 1).flatten(0, 2).float(),
@@ -155,13 +162,13 @@ class RecogniserTask(SegmenterTask):
             for own in self.network.identity_features(logit, features)
         )
         identity = (0.5 * alone + together) / (owners != _NOBODY).sum().clamp(min=1)
-        return _mask_loss(logit, batch["masks"]) + identity
+        return _mask_loss(logit, masks) + identity
 
 
 class HeadSegmenterTask(SegmenterTask):
     """With no masks but key points: an oval around each head, in the locator's pasted scenes."""
 
-    def __init__(self, recipe: Recipe, training_set: TrainingSet) -> None:
+    def __init__(self, recipe: SegmenterRecipe, training_set: TrainingSet) -> None:
         self.recipe = recipe
         training, held = training_set.set_aside(recipe.validation)
         super().__init__(recipe, replace(training_set, masked=()))
@@ -175,7 +182,10 @@ class HeadSegmenterTask(SegmenterTask):
         d = log_uniform(rng, *((45, 140) if rng.random() < 0.7 else (24, 220)))
         canvas, poses = self.composer.scene(rng, self.crop, d)
         masks = [(oval, oval.drawn(np.eye(3), self.crop)) for oval in map(self._oval, poses)]
-        return self._example(relight(rng, canvas, blur_px=2), masks)
+        return self._example(canvas, masks)
+
+    def loss(self, batch: Tensors) -> Tensor:
+        return super().loss(batch | {"crop": relit_crops(batch["crop"], blur_px=2)})
 
     def _oval(self, pose: Pose) -> Shape:
         angles = np.linspace(0, math.tau, 32, endpoint=False)
@@ -185,7 +195,7 @@ class HeadSegmenterTask(SegmenterTask):
         return Shape(HEAD, _UNNAMED, [transform(head_frame(pose) @ to_head, plump + 0.5)])
 
 
-def segmenter_task(recipe: Recipe, training_set: TrainingSet) -> Task:
+def segmenter_task(recipe: SegmenterRecipe, training_set: TrainingSet) -> Task:
     if recipe.identities:
         return RecogniserTask(recipe, training_set)
     return (SegmenterTask if training_set.masked else HeadSegmenterTask)(recipe, training_set)
@@ -213,15 +223,25 @@ def _shifted(pixels: Tensor) -> Tensor:
     return (pixels + channels + draw.uniform(-25.5, 25.5)).clamp(0, 255)
 
 
-def _disguised(images: Tensor) -> Tensor:
-    """Light, focus and surroundings would otherwise give away which photo this is."""
+def _warped(images: Tensor, masks: Tensor, owners: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each example stretched and rippled, with its masks and its owners (batch, rows, columns)."""
     draw = tensor_augment.Draws(images)
     stretch = torch.cat([draw.normal(0.07) for _ in range(4)], 1).view(-1, 2, 2)
     linear = F.pad(torch.eye(2, device=images.device) + stretch, (0, 1))
-    grid = F.affine_grid(linear, list(images.shape), align_corners=False)
-    grid = grid + 0.012 * draw.field(7, 7, 2).permute(0, 2, 3, 1)
-    images = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
-    water = F.interpolate(images.roll(1, 0)[..., :64, :64], draw.shape, mode="bilinear")
+    grid = F.affine_grid(linear, list(images.shape), align_corners=False).permute(0, 3, 1, 2)
+    grid = grid + 0.012 * draw.field(7, 7, 2)
+
+    def sampled(maps: Tensor, mode: str) -> Tensor:
+        own = F.avg_pool2d(grid, grid.shape[2] // maps.shape[2]).permute(0, 2, 3, 1)
+        return F.grid_sample(maps.float(), own, mode, "reflection", align_corners=False)
+
+    moved_owners = sampled(owners[:, None], "nearest")[:, 0].long()
+    return sampled(images, "bilinear"), sampled(masks, "bilinear"), moved_owners
+
+
+def _disguised(images: Tensor) -> Tensor:
+    """Light, focus and surroundings would otherwise give away which photo this is."""
+    water = F.interpolate(images.roll(1, 0)[..., :64, :64], images.shape[2:], mode="bilinear")
     images = tensor_augment.sprayed(images, water, 0.4, (10, 10))
     return tensor_augment.blurred(tensor_augment.relit(images), 0.3, 1.5)
 

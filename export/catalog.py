@@ -1,0 +1,59 @@
+"""What a bundle knows besides its networks: its own catalog, and decoys."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from callosity.engine.arrays import Vector, unit
+from callosity.engine.bundles.bundle import CATALOG_FILE, Bundle
+from callosity.engine.catalog.entries import Entry
+from callosity.engine.catalog.store import Catalog
+from callosity.engine.errors import PhotoError
+from callosity.engine.identify.chain import IdentifyChain
+from callosity.engine.labels.reader import refuse
+from callosity.engine.request import Request
+from callosity.training.data.training_set import TrainingSet
+from callosity.training.evaluation.calibration import sums_by_owner
+
+_DECOYS = 8  # enough for the kinds of water: calm, rippled, foaming, glittering
+
+
+def write_catalog(
+    chain: IdentifyChain, known: Sequence[tuple[str, Path]], base: Bundle | None
+) -> None:
+    """One mean for each individual, made by the bundle itself, and nothing of any photo.
+
+    With none to enrol, it is the catalog of `base`, which has the same identifier.
+    """
+    if base and not known:
+        (chain.bundle.folder / CATALOG_FILE).write_bytes(base.read(CATALOG_FILE))
+        return
+    vectors = defaultdict(list)
+    refuse([f"{image} has no individual" for name, image in known if not name])
+    for (name, _), vector in zip(known, _embedded(chain, [p for _, p in known]), strict=True):
+        vectors[name].append(vector)
+    means = [
+        Entry(name, name, np.mean(found, axis=0), photos=len(found))
+        for name, found in sorted(vectors.items())
+    ]
+    Catalog.create(chain.bundle.folder / CATALOG_FILE).add(means, chain.bundle.model_id)
+
+
+def decoys(chain: IdentifyChain, training_set: TrainingSet) -> Vector:
+    """The identifier never saw plain water, and would take it for some animal. These mark it."""
+    vectors = np.array(_embedded(chain, [frame.image for frame in training_set.empty]))
+    centres = vectors[:_DECOYS]
+    for _ in range(20):  # k-means
+        nearest = (vectors @ centres.T).argmax(axis=1)
+        centres = unit(sums_by_owner(vectors, nearest))
+    return centres
+
+
+def _embedded(chain: IdentifyChain, passports: Sequence[Path]) -> list[Vector]:
+    requests = [Request(passport, passport=True) for passport in passports]
+    return [
+        PhotoError.raised(photo).only_head().embedding
+        for photo in chain.in_lanes(chain.run, requests)
+    ]

@@ -1,0 +1,41 @@
+"""The identifier's last two layers, which are fitted to its vectors and not learnt."""
+
+import numpy as np
+
+from callosity.engine.arrays import Vector, unit
+from callosity.training.evaluation.calibration import Indices, sums_by_owner
+
+# Training makes much of the few directions that tell its own individuals apart. Damping those too
+# lets the rest count, which is what tells newcomers apart: about five points of their top-1.
+_OVERALL_WEIGHT = 2
+_SHRINKAGE = 1  # towards no whitening: there are few photos for so many dimensions
+
+
+def whitening(
+    vectors: Vector, varied: Vector, owners: Indices, length: int
+) -> tuple[Vector, Vector]:
+    """A weight (length, inputs) and a bias that damp the directions which say least of who it is.
+
+    `vectors` are those of the training photos, and `varied` those of augmented copies. A network
+    has learnt the photos themselves too well for them to show how one individual's photos differ.
+    """
+    mean = vectors.mean(axis=0)
+    within = varied - sums_by_owner(vectors, owners)[owners] / np.bincount(owners)[owners, None]
+    overall = vectors - mean
+    covariance = (within.T @ within + _OVERALL_WEIGHT * overall.T @ overall) / len(vectors)
+    variances, axes = np.linalg.eigh(covariance)
+    damp = axes / np.sqrt(variances.clip(0) + _SHRINKAGE * variances.mean() + 1e-6)
+    damped = overall @ damp
+    strongest = np.linalg.eigh(damped.T @ damped)[1][:, ::-1][:, :length]
+    weight = np.zeros((length, len(mean)), np.float32)
+    weight[: strongest.shape[1]] = (damp @ strongest).T / np.linalg.norm(damped, axis=1).mean()
+    return weight, -weight @ mean
+
+
+def clarity_axes(embeddings: Vector, owners: Indices) -> Vector:
+    """(length / 2, length): an embedding maps to a vector as long as its cosines are varied."""
+    means = unit(sums_by_owner(embeddings, owners)[np.unique(owners)])
+    variances, axes = np.linalg.eigh(np.cov(means.T, bias=True))
+    weight = (axes * np.sqrt(variances.clip(0))).T[-(len(axes) // 2) :]
+    usual = np.linalg.norm(embeddings @ weight.T, axis=1).mean()
+    return np.asarray(weight / (usual + 1e-9), np.float32)
