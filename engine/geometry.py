@@ -119,6 +119,11 @@ def bounding_box(points: Points, size: Size) -> Box:
     return Box(x, y, right - x + 1, bottom - y + 1)
 
 
+def centred(size: Size) -> Matrix:
+    """Moves an image's middle to the origin."""
+    return similarity(1, 0, (1 - size.width) / 2, (1 - size.height) / 2)
+
+
 def crop_window(size: Size) -> Window:
     """The outer edges of an image, in its own pixels."""
     return Window(-0.5, -0.5, size.width - 0.5, size.height - 0.5)
@@ -141,17 +146,18 @@ def stored_from_shown(orientation: int, stored: Size) -> Matrix:
     )
 
 
-def reduction_for(view: Matrix, image: Size, at_hand: int = 1) -> int:
+def reduction_for(view: Matrix, image: Size, at_hand: int = 1, *, coarse: bool = False) -> int:
     """The power of two to shrink an image by, before sampling `view` from it bilinearly.
 
     It leaves between 0.7 and 1.4 source pixels per crop pixel along the crop's finer axis: enough
     detail, and little aliasing. A copy that is `at_hand` serves down to 0.55, as a finer one
     would take a second decode, and the networks look closer than their passports had detail.
+    For a `coarse` look it always serves.
     """
     (a, b, _), (c, d, _), _ = view.tolist()
     step = min(math.hypot(a, c), math.hypot(b, d))
     wanted = 1 << min(round(math.log2(max(step, 1))), min(image).bit_length() - 1)
-    return max(wanted, at_hand) if step >= 0.55 * at_hand else wanted
+    return max(wanted, at_hand) if coarse or step >= 0.55 * at_hand else wanted
 
 
 def reduced_from_full(reduction: int) -> Matrix:

@@ -6,11 +6,10 @@ import numpy as np
 
 from callosity.engine.arrays import Pixels
 from callosity.engine.errors import UsageError
-from callosity.engine.geometry import crop_window, head_frame, similarity
+from callosity.engine.geometry import centred, crop_window, head_frame, similarity
 from callosity.engine.identify import tiles
 from callosity.engine.segment.heat import working_size
 from callosity.training.data.augment import log_uniform, pick
-from callosity.training.data.scenes import centred
 from callosity.training.data.training_set import Cutout, TrainingSet, working_photo
 from callosity.training.recipe import Recipe
 from callosity.training.tasks.keypoints import rough_pose

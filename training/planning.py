@@ -26,9 +26,8 @@ def plan(
     if role == "segmenter":
         base |= ARCHITECTURES.get(given.get("architecture", base["architecture"]), {})
     if start is not None:
-        base = (
-            dict(start.recipe) | FINE_TUNING | {key: base[key] for key in ("validation", "batch")}
-        )
+        own = {name: base[name] for name in _NOT_INHERITED if name in base}
+        base = dict(start.recipe) | FINE_TUNING | own
     return recipe_of(role, base | given)
 
 

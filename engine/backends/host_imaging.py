@@ -23,10 +23,12 @@ class HostImaging:
     def is_sound(self, photo: HostPhoto) -> bool:
         return True
 
-    def warp(self, views: Sequence[tuple[HostPhoto, Matrix]], size: Size) -> Pixels:
+    def warp(
+        self, views: Sequence[tuple[HostPhoto, Matrix]], size: Size, *, coarse: bool = False
+    ) -> Pixels:
         crops = np.empty((len(views), size.height, size.width, 3), np.uint8)
         for (photo, view), crop in zip(views, crops, strict=True):
-            photo.warp(view, size, crop)
+            photo.warp(view, size, crop, coarse=coarse)
         return crops
 
     def upload(self, crops: Pixels) -> Pixels:

@@ -70,9 +70,11 @@ class TensorImaging:
     def is_sound(self, photo: TensorPhoto) -> bool:
         return photo.check is None or photo.check.result()
 
-    def warp(self, views: Sequence[tuple[TensorPhoto, Matrix]], size: Size) -> Tensor:
+    def warp(
+        self, views: Sequence[tuple[TensorPhoto, Matrix]], size: Size, *, coarse: bool = False
+    ) -> Tensor:
         with self._device.working():
-            regions, to_grids = _regions(views, size)
+            regions, to_grids = _regions(views, size, coarse=coarse)
             maps = torch.from_numpy(to_grids).to(self._device.torch, non_blocking=True)
             along_x, along_y, origin = maps.unbind(1)
             xs, ys = _places(size, self._device.torch)
@@ -134,7 +136,7 @@ def _places(size: Size, device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def _regions(
-    views: Sequence[tuple[TensorPhoto, Matrix]], size: Size
+    views: Sequence[tuple[TensorPhoto, Matrix]], size: Size, *, coarse: bool
 ) -> tuple[list[tuple[Tensor, int]], NDArray[np.float32]]:
     """The pixels that each view needs with their reduction, and the maps into those pixels.
 
@@ -144,7 +146,7 @@ def _regions(
     files = [photo.file for photo, _ in views]
     stored = np.array([file.to_stored for file in files]) @ np.array([view for _, view in views])
     reductions = [
-        reduction_for(view, file.stored, file.first_reduction)
+        reduction_for(view, file.stored, file.first_reduction, coarse=coarse)
         for view, file in zip(stored, files, strict=True)
     ]
     blocks = np.array(reductions)[:, None]

@@ -32,9 +32,10 @@ _BOX_HEADINGS = 8  # the network corrects a heading that is off by half of the g
 def place_keypoints(keypoints: Stage, candidates: Sequence[Head], limits: Thresholds) -> list[Head]:
     """The candidates that are heads, with exact key points.
 
-    The second pass starts from the first one's key points, so it sees an aligned head.
+    Most candidates are foam, so the first pass makes do with the pixels that are decoded already.
+    The second starts from the first one's key points, so it sees an aligned head.
     """
-    first = refine(keypoints, candidates)
+    first = refine(keypoints, candidates, coarse=True)
     hopeful = [i for i, head in enumerate(first) if head.score >= limits.head**_FIRST_PASS_POWER]
     second = refine(keypoints, [first[i] for i in hopeful])
     heads = [
@@ -62,13 +63,13 @@ def head_in_box(
     return guesses[0]
 
 
-def refine(keypoints: Stage, heads: Sequence[Head]) -> list[Head]:
+def refine(keypoints: Stage, heads: Sequence[Head], *, coarse: bool = False) -> list[Head]:
     """The key-point network's own pose and score for each head, from a crop aligned with it."""
     if not heads:
         return []
     to_head = keypoints.window.from_crop(keypoints.size)
     views: list[tuple[Photo, Matrix]] = [(h.photo, head_frame(h.pose) @ to_head) for h in heads]
-    out = keypoints(views)  # points (heads, 2, 2) in the crop, and logit (heads, 1)
+    out = keypoints(views, coarse=coarse)  # points (heads, 2, 2) in the crop; logit (heads, 1)
     shortest_px = keypoints.size.width / 8  # points this close together say nothing of a head
     return [
         Head(photo, transform(view, points), sigmoid(logit) if span(points) > shortest_px else 0)

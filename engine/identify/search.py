@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from callosity.engine.bundles.manifest import Role
-from callosity.engine.geometry import Matrix, span
+from callosity.engine.geometry import Matrix, Size, centred, head_frame, similarity, span
 from callosity.engine.identify import tiles
 from callosity.engine.identify.heads import Head, distinct
 from callosity.engine.identify.keypoints import head_in_box
@@ -12,6 +12,11 @@ from callosity.engine.runtime.stage import Photo, Stage
 
 CERTAIN = 0.9  # a head that scores less may be just a part of one that is too large to find
 CALF_SHARE = 0.4  # a calf's d is over this share of its mother's
+# A calf swims beside its mother. Where its d would be under the first of these in the locator's
+# input, one more view looks along her body, in which it would be the second.
+_UNSURE_CALF_PX, _CLEAR_CALF_PX = 10.5, 13
+_BODY_MIDDLE = -2  # in d, along the head frame
+_MOST_MOTHERS = 4  # bounds the work on a photo of a large group
 
 
 class Search:
@@ -51,6 +56,21 @@ class Search:
             # Animals in one photo are equally far away, so none is smaller than a calf would be.
             calf_px = CALF_SHARE * max((span(head.pose) for head in found), default=0)
             if calf_px > tiles.SMALLEST_SPAN_PX * step:
-                return
+                break
             step = finer
             yield tiles.tile_views(size, tile, step)
+        yield [
+            head_frame(head.pose) @ _beside_mother(tile)
+            for head in distinct(found, _MOST_MOTHERS)
+            if _is_mother_sized(head, found)
+            and CALF_SHARE * span(head.pose) < _UNSURE_CALF_PX * step
+        ]
+
+
+def _is_mother_sized(head: Head, found: Sequence[Head]) -> bool:
+    return span(head.pose) > 0.75 * max(span(other.pose) for other in found)
+
+
+def _beside_mother(tile: Size) -> Matrix:
+    """From the locator's input to the mother's head frame."""
+    return similarity(CALF_SHARE / _CLEAR_CALF_PX, 0, _BODY_MIDDLE, 0) @ centred(tile)

@@ -6,13 +6,15 @@ from itertools import product
 
 import numpy as np
 
-from callosity.engine.geometry import Matrix, Size, affine, similarity
+from callosity.engine.geometry import Matrix, Size, centred, similarity
 
 # The locator is trained on heads whose d is 8 to 72 px of its input.
 SMALLEST_SPAN_PX, LARGEST_SPAN_PX = 8.0, 72.0
 SCALE_RATIO = 3.5  # at most this between scales, so that every size is well inside one's range
 FINEST_STEP = 6.5  # photo pixels per input pixel: finds d down to about 55 px
-TILE_OVERLAP_PX = 56  # a head too small for the scale above lies whole in some tile
+# The finest step may stretch by this much, where that saves a row or a column of tiles.
+_STRETCH = 1.06
+TILE_OVERLAP_PX = 24  # the smallest heads lie whole in some tile, and larger ones mostly
 
 
 def fitting_step(photo: Size, tile: Size) -> float:
@@ -20,13 +22,18 @@ def fitting_step(photo: Size, tile: Size) -> float:
     return max(max(photo) / max(tile), min(photo) / min(tile))
 
 
+@lru_cache(maxsize=64)
 def finer_steps(photo: Size, tile: Size) -> list[float]:
     """The scales for heads too small to find in the whole photo, coarsest first."""
     fitting = fitting_step(photo, tile)
     if fitting < 1.75 * FINEST_STEP:
         return []
-    count = math.ceil(math.log(fitting / FINEST_STEP, SCALE_RATIO))
-    steps: list[float] = np.geomspace(fitting, FINEST_STEP, count + 1)[1:].tolist()
+    finest = min(
+        np.linspace(FINEST_STEP, _STRETCH * FINEST_STEP, 7).tolist(),
+        key=lambda step: len(tile_views(photo, tile, step)),
+    )
+    count = math.ceil(math.log(fitting / finest, SCALE_RATIO))
+    steps: list[float] = np.geomspace(fitting, finest, count + 1)[1:].tolist()
     return steps
 
 
@@ -36,8 +43,9 @@ def tile_views(photo: Size, tile: Size, step: float) -> list[Matrix]:
     turned = (photo.height > photo.width) != (tile.height > tile.width)
     reach = tile[::-1] if turned else tile
     xs, ys = (_centres(side, span, step) for side, span in zip(photo, reach, strict=True))
-    centred = affine(1, 0, (1 - tile.width) / 2, 0, 1, (1 - tile.height) / 2)
-    return [similarity(step, turned * math.pi / 2, x, y) @ centred for y, x in product(ys, xs)]
+    return [
+        similarity(step, turned * math.pi / 2, x, y) @ centred(tile) for y, x in product(ys, xs)
+    ]
 
 
 def _centres(photo_px: int, tile_px: int, step: float) -> list[float]:

@@ -33,9 +33,11 @@ class Raster:
         size: Size,
         out: Pixels | None = None,
         border: int = cv2.BORDER_REPLICATE,
+        *,
+        coarse: bool = False,
     ) -> Pixels:
         """The crop of `size` that `view` shows."""
-        reduction = reduction_for(view, self.stored, self._first)
+        reduction = reduction_for(view, self.stored, self._first, coarse=coarse)
         to_copy = reduced_from_full(reduction) @ view
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cast(
@@ -68,14 +70,17 @@ class HostPhoto(Raster):
         size: Size,
         out: Pixels | None = None,
         border: int = cv2.BORDER_REPLICATE,
+        *,
+        coarse: bool = False,
     ) -> Pixels:
         stored_view = self.file.to_stored @ view
-        if (reduction := reduction_for(stored_view, self.stored, self._first)) < self._first:
+        reduction = reduction_for(stored_view, self.stored, self._first, coarse=coarse)
+        if reduction < self._first:
             corners = transform(stored_view, crop_window(size).corners())
             # The next view of a head lies a little off the first, or shows more of it.
             spare = int(np.ptp(corners, axis=0).max() * 2 / 3)
             self._decode_finer(reduction, int(np.abs(corners[:, 1]).max()), spare)
-        return super().warp(stored_view, size, out, border)
+        return super().warp(stored_view, size, out, border, coarse=coarse)
 
     def _decode_finer(self, reduction: int, row: int, spare: int) -> None:
         """First only down to the head that needs it; then, if another lies lower, all the way.

@@ -32,8 +32,13 @@ class Imaging(Protocol):
     def is_sound(self, photo: Any) -> bool:
         """False if the decoder may have made up pixels. Asked last, as it may have to wait."""
 
-    def warp(self, views: Sequence[tuple[Any, Matrix]], size: Size) -> Crops:
-        """One crop for each (photo, view). A photo's edge pixels continue outwards."""
+    def warp(
+        self, views: Sequence[tuple[Any, Matrix]], size: Size, *, coarse: bool = False
+    ) -> Crops:
+        """One crop for each (photo, view). A photo's edge pixels continue outwards.
+
+        `coarse` crops have no more detail than the first decode, so they never cost another.
+        """
 
     def upload(self, crops: Pixels) -> Crops: ...
 
@@ -59,12 +64,14 @@ class Stage:
     name: str = "network"
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
-    def __call__(self, views: Sequence[tuple[Photo, Matrix]]) -> Outputs:
-        """The outputs for one or more views."""
+    def __call__(self, views: Sequence[tuple[Photo, Matrix]], *, coarse: bool = False) -> Outputs:
+        """The outputs for one or more views. `Imaging.warp` explains `coarse`."""
         parts = []
         for start in range(0, len(views), self.max_batch):
             with self.stopwatch.timing("warp"):
-                crops = self.imaging.warp(views[start : start + self.max_batch], self.size)
+                crops = self.imaging.warp(
+                    views[start : start + self.max_batch], self.size, coarse=coarse
+                )
             with self.stopwatch.timing(self.name):
                 parts.append(self.network(crops))
         return joined(parts)

@@ -19,6 +19,7 @@ from callosity.engine.geometry import (
     Pose,
     Size,
     Window,
+    centred,
     head_frame,
     invert,
     similarity,
@@ -122,11 +123,6 @@ class SceneComposer:
         x, y = rng.random(2) * photo.file.size
         view = similarity(step, rng.uniform(0, math.tau), x, y) @ centred(size)
         return photo.warp(view, size, border=cv2.BORDER_REFLECT)
-
-
-def centred(size: Size) -> Matrix:
-    """Moves an image's middle to the origin."""
-    return similarity(1, 0, (1 - size.width) / 2, (1 - size.height) / 2)
 
 
 def free_places(

@@ -16,14 +16,23 @@ from torch.nn import functional as F
 from callosity.engine.arrays import Pixels
 from callosity.engine.bundles.manifest import SegmentThresholds
 from callosity.engine.errors import LabelError
-from callosity.engine.geometry import Pose, Size, affine, head_frame, invert, similarity, transform
+from callosity.engine.geometry import (
+    Pose,
+    Size,
+    affine,
+    centred,
+    head_frame,
+    invert,
+    similarity,
+    transform,
+)
 from callosity.engine.labels.masks import MaskedPhoto, Origin, Shape
 from callosity.engine.labels.reader import refuse
 from callosity.engine.names import individual_name
 from callosity.engine.segment.heat import STRIDE, heat_maps
 from callosity.training.data import tensor_augment
 from callosity.training.data.augment import log_uniform, pick
-from callosity.training.data.scenes import SceneComposer, centred
+from callosity.training.data.scenes import SceneComposer
 from callosity.training.data.tensor_augment import relit_crops
 from callosity.training.data.training_set import TrainingSet, preload, split_off, working_photo
 from callosity.training.evaluation.segment import THRESHOLDS, best_threshold, figures, score_photo
