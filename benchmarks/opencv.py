@@ -1,7 +1,7 @@
 """OpenCV's decoding behind our chain, for the set-ups that we are measured against."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import cv2
 import numpy as np
@@ -18,6 +18,7 @@ _REDUCED = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
 """Despite their names, these are the bare bits for each reduction."""
+_KEPT = [field.name for field in fields(PhotoFile) if field.name != "wanted_reduction"]
 
 
 class OpenCvFile(PhotoFile):
@@ -35,9 +36,7 @@ class OpenCvImaging(HostImaging):
         first = None if self.reduced else 1
         return [
             HostPhoto(
-                OpenCvFile(
-                    f.name, f.data, f.stored, f.orientation, f.format, wanted_reduction=first
-                )
+                OpenCvFile(**{name: getattr(file, name) for name in _KEPT}, wanted_reduction=first)
             )
-            for f in files
+            for file in files
         ]
