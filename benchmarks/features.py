@@ -1,7 +1,6 @@
 """Times every other feature, each on a small and a large input made from the photos given."""
 
 import io
-import os
 import subprocess
 import sys
 import tempfile
@@ -9,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -46,11 +44,9 @@ def time_features(photos: Sequence[Upload], seconds: float, surveyed: int) -> It
         yield from _starts(folder, photos[0])
         yield from _enrolling(folder, photos)
         yield from _videos(folder, photos)
-        if find_spec("timm"):
-            yield from _examples(engine, folder, photos, seconds)
         for count in (surveyed // 10, surveyed):
             own = streamed(engine.identify_many, photos, seconds).photos_per_s
-            row = _survey(_linked(folder / f"{count}", photos, count), count)
+            row = _survey(_copies(folder / f"{count}", photos, count), count)
             yield {"feature": "survey", **row, "engine_photos_per_s": own}
 
 
@@ -121,34 +117,11 @@ def _videos(folder: Path, photos: Sequence[Upload]) -> Iterator[Row]:
         yield {"feature": "survey of video, in seconds", **_survey(place, length_s)}
 
 
-def _examples(
-    engine: Engine, folder: Path, photos: Sequence[Upload], seconds: float
-) -> Iterator[Row]:
-    """How fast one core makes training examples, with the engine's own answers for labels."""
-    from callosity.training import run
-    from callosity.training.data.training_set import Frame, TrainingSet
-
-    paths = sorted(_linked(folder / "training", photos, len(photos)).iterdir())
-    found = {path: engine.identify(path).animals for path in paths}
-    training_set = TrainingSet(
-        [Frame(path, (a[0].pose,), (path.stem,)) for path, a in found.items() if a]
-    )
-    for role in ("locator", "keypoints", "segmenter"):
-        task = run.TASKS[role](
-            run.plan(role, {"pretrained": False, "classes": ["head"]}), training_set
-        )
-        make = partial(task.example, np.random.default_rng(0))
-        timing = closed_loop(lambda _: make(), photos, seconds / 2)  # noqa: B023
-        yield {"feature": f"examples for the {role}", "photos_per_s": timing.photos_per_s}
-
-
-def _linked(folder: Path, photos: Sequence[Upload], count: int) -> Path:
+def _copies(folder: Path, photos: Sequence[Upload], count: int) -> Path:
+    """A trailer of its own makes each copy another photo to a survey."""
     folder.mkdir()
-    for number in range(count):
-        if number < len(photos):
-            (folder / f"{number:06}.jpg").write_bytes(photos[number].data)
-        else:
-            os.link(folder / f"{number % len(photos):06}.jpg", folder / f"{number:06}.jpg")
+    for number, photo in enumerate(islice(cycle(photos), count)):
+        (folder / f"{number:06}.jpg").write_bytes(photo.data + str(number).encode())
     return folder
 
 

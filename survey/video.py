@@ -1,99 +1,167 @@
 """Samples a video's frames, one at a time."""
 
 import math
-import re
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.images import pictures
-from callosity.engine.images.headers import MAX_PIXELS
+from callosity.engine.images.depth import to_8_bits
+from callosity.engine.images.headers import MAX_PIXELS, MAX_SIDE_PX
 from callosity.engine.images.metadata import Metadata
-from callosity.engine.images.positions import position
+from callosity.engine.images.reading import MAX_FILE_BYTES, out_of_memory
+from callosity.survey.telemetry import Cue, Telemetry, is_telemetry, start_from_tags
+
+# PyAV takes as long to import as three photos to identify, so a survey of photos goes without.
+if TYPE_CHECKING:
+    from av import VideoFrame, VideoStream
+    from av.container import InputContainer
 
 SUFFIXES = frozenset({".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".mxf", ".webm"})
 # A playlist named .mp4 would make FFmpeg open other files, or the network.
 _CONTAINERS = {"format_whitelist": "avi,matroska,mov,mpegts,mxf"}
-_MISSING_S = 1  # this much less than its header promises, and a video counts as cut short
+_JPEG_QUALITY = 95  # loses less than the video's own compression did
+_LISTED = 5  # places of damage, to keep a message to a line
+_ROUNDING = 1e-6  # of a time stamp, which must not put a frame into the interval before its own
 
 
 @dataclass(frozen=True)
 class Frame:
     number: int
-    """Of the sampling interval that it is the first frame of."""
+    """Of the sampling interval that it is the first sound frame of."""
     seconds: float
     metadata: Metadata
     jpeg: bytes
-    """Upright. These very bytes are identified, shown and enrolled."""
+    """Upright, with square pixels. These very bytes are identified, shown and enrolled."""
 
 
 def is_video(name: str) -> bool:
     return f".{name.rpartition('.')[2].lower()}" in SUFFIXES
 
 
+def sidecars(path: Path) -> list[Path]:
+    """The file of subtitles beside a video, if there is one: its frames' metadata depend on it."""
+    spellings = (path.with_suffix(suffix) for suffix in (".SRT", ".srt", ".Srt"))
+    return [beside for beside in spellings if beside.is_file()][:1]
+
+
 def sample(path: Path, name: str, per_second: float, skipped: Collection[int]) -> Iterator[Frame]:
-    """Raises `PhotoError` where the video stops making sense, after the frames before that."""
-    import av  # takes as long to import as three photos to identify
+    """The sound frames, but for those numbered in `skipped`.
+
+    After the last one it raises `PhotoError` if any part of the video is damaged or missing.
+    """
+    import av
 
     if not path.is_file():
         raise PhotoError.of(name, Cause.UNREADABLE, "is missing, or not a regular file")
-    if not path.stat().st_size:
-        raise PhotoError.of(name, Cause.EMPTY, "is an empty file")
-    seconds, last = None, -1
     try:
-        with (
-            path.open("rb") as file,
-            av.open(file, "r", options=_CONTAINERS, metadata_errors="ignore") as video,
-        ):
-            if not video.streams.video:
-                raise PhotoError.of(name, Cause.NOT_A_PHOTO, "has no video track")
-            stream, start = video.streams.video[0], _metadata(video.metadata)
-            if stream.width * stream.height > MAX_PIXELS:
-                raise PhotoError.of(name, Cause.TOO_LARGE, f"is over {MAX_PIXELS // 10**6} MP")
-            stream.thread_type = "AUTO"
-            tick_s = float(stream.time_base or 0)
-            for frame in video.decode(stream):
-                if frame.is_corrupt:
-                    raise PhotoError.of(
-                        name, Cause.CORRUPT, f"is damaged after {seconds or 0:.1f} s"
-                    )
-                if frame.pts is None:
-                    continue
-                seconds = (frame.pts - (stream.start_time or 0)) * tick_s
-                number = math.floor(seconds * per_second + 1e-6)
-                if number > last and number not in skipped:
-                    pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                    time = start.time and start.time + timedelta(seconds=seconds)
-                    jpeg = pictures.jpeg(np.asarray(pixels, np.uint8), 95)
-                    yield Frame(number, round(seconds, 3), replace(start, time=time), jpeg)
-                last = max(last, number)
-            spacing_s = 1 / float(stream.average_rate or 1)
-            if (
-                seconds is None
-                or seconds + spacing_s + _MISSING_S < (stream.duration or 0) * tick_s
-            ):
-                raise PhotoError.of(name, Cause.TRUNCATED, f"ends early, at {seconds or 0:.1f} s")
+        if not path.stat().st_size:
+            raise PhotoError.of(name, Cause.EMPTY, "is an empty file")
+        with _opened(path) as video:
+            yield from _frames(video, path, name, per_second, skipped)
+    except MemoryError as error:
+        raise out_of_memory(name) from error
     except av.FFmpegError as error:
-        where = (
-            "is damaged, unfinished or no video"
-            if seconds is None
-            else f"is damaged after {seconds:.1f} s"
-        )
-        raise PhotoError.of(name, Cause.CORRUPT, f"{where} ({error.strerror})") from error
+        problem = f"is damaged, unfinished or no video ({error.strerror})"
+        raise PhotoError.of(name, Cause.CORRUPT, problem) from error
     except OSError as error:
         raise PhotoError.of(name, Cause.UNREADABLE, f"cannot be read: {error.strerror}") from error
 
 
-def _metadata(tags: Mapping[str, str]) -> Metadata:
-    """When and where the recording began. A place is written as in ISO 6709: +41.5-070.6/."""
-    time = None
-    with suppress(ValueError):
-        time = datetime.fromisoformat(tags.get("creation_time", ""))
-    text = tags.get("location") or tags.get("com.apple.quicktime.location.ISO6709", "")
-    place = re.match(r"([+-]\d{1,2}(?:\.\d+)?)([+-]\d{1,3}(?:\.\d+)?)(?!\d)", text)
-    return Metadata(time, *(place and position(*map(float, place.groups()))) or ())
+@contextmanager
+def _opened(path: Path, kind: str | None = None) -> Iterator["InputContainer"]:
+    import av
+
+    options = {} if kind else _CONTAINERS
+    with (
+        path.open("rb") as file,
+        av.open(file, "r", kind, options, metadata_errors="ignore") as container,
+    ):
+        yield container
+
+
+def _frames(
+    video: "InputContainer", path: Path, name: str, per_second: float, skipped: Collection[int]
+) -> Iterator[Frame]:
+    from callosity.survey.playback import Playback
+
+    if not video.streams.video:
+        raise PhotoError.of(name, Cause.NOT_A_PHOTO, "has no video track")
+    # A cover picture or a preview may come first.
+    stream = max(video.streams.video, key=lambda each: (each.frames != 1, _area(each)))
+    if stream.codec_context is None:
+        raise PhotoError.of(name, Cause.UNSUPPORTED, "is in a codec that FFmpeg cannot decode")
+    stretch = stream.sample_aspect_ratio or Fraction(1)
+    width, height = _square_size(stream.width, stream.height, stretch)
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE_PX:
+        raise PhotoError.of(name, Cause.TOO_LARGE, f"is over {MAX_PIXELS // 10**6} MP")
+    start = start_from_tags(stream.metadata | video.metadata)
+    telemetry = Telemetry(start, _cues(path, has_track=bool(video.streams.subtitles)))
+    playback, done = Playback(video, stream), set(skipped)
+    for seconds, frame in playback.frames():
+        number = math.floor(seconds * per_second + _ROUNDING)
+        if number not in done:
+            done.add(number)
+            yield Frame(number, round(seconds, 3), telemetry.at(seconds), _jpeg(frame, stretch))
+    damage = _listed(playback.damage())
+    if playback.is_cut_short():
+        also = f", and is damaged at {damage}" if damage else ""
+        raise PhotoError.of(
+            name, Cause.TRUNCATED, f"ends early, at {playback.seconds or 0:.1f} s{also}"
+        )
+    if damage:
+        raise PhotoError.of(name, Cause.CORRUPT, f"is damaged at {damage}; the rest was read")
+
+
+def _listed(seconds: list[float]) -> str:
+    first = ", ".join(f"{each:.1f} s" for each in seconds[:_LISTED])
+    return f"{first} and {len(seconds) - _LISTED} more places" if seconds[_LISTED:] else first
+
+
+def _area(stream: "VideoStream") -> int:
+    return stream.width * stream.height if stream.codec_context else 0
+
+
+def _square_size(width: int, height: int, stretch: Fraction) -> tuple[int, int]:
+    """For pixels `stretch` times as wide as tall. The coarser side grows, so no detail is lost."""
+    return (round(width * stretch), height) if stretch >= 1 else (width, round(height / stretch))
+
+
+def _jpeg(frame: "VideoFrame", stretch: Fraction) -> bytes:
+    # Formats of 10 and 12 bits say so, and FFmpeg scales them. One of 16 may hold fewer.
+    if frame.format.components[0].bits >= 16:
+        pixels = to_8_bits(frame.to_ndarray(format="rgb48le"))
+    else:
+        pixels = np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
+    if stretch != 1:
+        size = _square_size(frame.width, frame.height, stretch)
+        pixels = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_CUBIC), np.uint8)
+    return pictures.jpeg(np.rot90(pixels, round(frame.rotation / 90)), _JPEG_QUALITY)
+
+
+def _cues(path: Path, *, has_track: bool) -> list[Cue]:
+    """From the file beside the video, or else from its own track. Damage costs only later cues."""
+    import av
+
+    beside = [each for each in sidecars(path) if each.stat().st_size <= MAX_FILE_BYTES]
+    sources: list[tuple[Path, str | None]] = [(each, "srt") for each in beside]
+    if has_track:
+        sources.append((path, None))
+    cues = []
+    for source, kind in sources:
+        with suppress(av.FFmpegError, OSError), _opened(source, kind) as container:
+            for packet in container.demux(*container.streams.subtitles):
+                if packet.pts is not None and is_telemetry(text := bytes(packet).decode("latin-1")):
+                    start_s = float(packet.pts * packet.time_base)
+                    length_s = float((packet.duration or 0) * packet.time_base)
+                    cues.append(Cue(start_s, start_s + length_s, text))
+        if cues:
+            break
+    return sorted(cues)

@@ -43,7 +43,7 @@ class PhotoFile:
     stored: Size
     orientation: int
     format: str
-    decoding_bytes: int
+    decoding_bytes: int = 0
     """The most memory that decoding it at full size takes, besides the file's own bytes."""
     exif: Image.Exif | None = field(default=None, compare=False, repr=False)
     xmp: bytes = field(default=b"", repr=False)
@@ -168,7 +168,9 @@ def _as_rgb(image: Image.Image) -> Pixels:
     pixels = np.empty((image.height, image.width, 3), np.uint8)
     for top in range(0, image.height, STRIP_ROWS):
         strip = image.crop((0, top, image.width, min(top + STRIP_ROWS, image.height)))
-        pixels[top : top + STRIP_ROWS] = strip if strip.mode == "RGB" else strip.convert("RGB")
+        pixels[top : top + STRIP_ROWS] = np.asarray(
+            strip if strip.mode == "RGB" else strip.convert("RGB")
+        )
     return pixels
 
 

@@ -9,16 +9,21 @@ from callosity.engine.labels.sheets import is_blank
 
 # With the words that loggers and databases add, as in `Lat (deg)` and `decimalLatitude`.
 _NAME = r"(?:(?:gps|decimal|osd|position|dd)_?)?(?:{})(?:_?(?:dd|deg|degrees|wgs_?84))?"
-LATITUDE = re.compile(_NAME.format("latitude|lat"))
+_LATITUDE = re.compile(_NAME.format("latitude|lat"))
 _LONGITUDE = re.compile(_NAME.format("longitude|long|lon|lng"))
 _BOTH = re.compile("(?:gps_)?(?:position|coordinates)")
+POSITION_COLUMN = re.compile("|".join(c.pattern for c in (_LATITUDE, _LONGITUDE, _BOTH)))
 # Where one cell parts into its two angles: the first of these that gives two is taken.
 _BETWEEN = (r"(?<=.[NSns])[,;/ ]*(?=[\d-])", r"[,;/ ]+(?=[EWew]\s*\d)", "[;/]", ", ", ",", " +")
 
 
+def is_position_column(name: str) -> bool:
+    return bool(POSITION_COLUMN.fullmatch(name)) or name in {"n_s", "e_w"}
+
+
 def position_of_row(cells: Mapping[str, str]) -> Position | None:
     """From a column for each angle, or one for both. Raises `ValueError` with a sentence."""
-    latitude, longitude = _cell(cells, LATITUDE), _cell(cells, _LONGITUDE)
+    latitude, longitude = _cell(cells, _LATITUDE), _cell(cells, _LONGITUDE)
     if not (latitude or longitude):
         if not (both := _cell(cells, _BOTH)):
             return None

@@ -74,14 +74,18 @@ def read_text(path: Path, errors: str = "strict") -> str:
         raise LabelError(f"{path} {_NOT_UTF_8}") from error
 
 
-def read_sheet(path: Path, key: str, used: Collection[str]) -> Sheet:
+def read_sheet(
+    path: Path, key: str, used: Collection[str], spellings: re.Pattern[str] | None = None
+) -> Sheet:
     """The rows below the header, which is the first row with a column called `key`.
 
-    No column in `used` may stand twice. The columns `image` and `photo` hold file names, so they
-    keep their spaces and any bytes that are not UTF-8: see `places.file_names`.
+    That column may also go by any of the `spellings`. No column in `used` may stand twice. The
+    columns `image` and `photo` hold file names, so they keep their spaces and any bytes that are
+    not UTF-8: see `places.file_names`.
     """
+    spellings = spellings or re.compile(re.escape(key))
     if path.suffix.lower() in {".xlsx", ".xlsm"}:
-        return _read_workbook(path, key, used)
+        return _read_workbook(path, key, used, spellings)
     text = read_text(path, "surrogateescape")
     try:
         for separator in _SEPARATORS:
@@ -90,7 +94,7 @@ def read_sheet(path: Path, key: str, used: Collection[str]) -> Sheet:
                 io.StringIO(text), delimiter=separator, skipinitialspace=is_spaced, strict=True
             )
             table = enumerate(lines, 1)
-            if header := _find_header(table, key):
+            if header := _find_header(table, spellings):
                 sheet = _rows(path, header, table, used)
                 sheet.separator = separator
                 return sheet
@@ -98,10 +102,12 @@ def read_sheet(path: Path, key: str, used: Collection[str]) -> Sheet:
         raise LabelError(f"{path}, line {lines.line_num}: {error}; check its quotes") from error
     if not _is_text(text):
         raise LabelError(f"{path} {_NOT_UTF_8}")
-    raise LabelError(f"{path} has no header row with an '{key}' column")
+    raise LabelError(f"{path} has no header row with {_a_column(key)}")
 
 
-def _read_workbook(path: Path, key: str, used: Collection[str]) -> Sheet:
+def _read_workbook(
+    path: Path, key: str, used: Collection[str], spellings: re.Pattern[str]
+) -> Sheet:
     import openpyxl  # takes as long to import as three photos to identify
 
     try:
@@ -112,7 +118,7 @@ def _read_workbook(path: Path, key: str, used: Collection[str]) -> Sheet:
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some programs write wrong ones, which would cut rows off
                 table = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), 1)
-                if header := _find_header(table, key):
+                if header := _find_header(table, spellings):
                     found[sheet.title] = _rows(
                         path, header, ((n, cells[: len(header)]) for n, cells in table), used
                     )
@@ -120,7 +126,7 @@ def _read_workbook(path: Path, key: str, used: Collection[str]) -> Sheet:
         raise LabelError(f"{path} cannot be read as a workbook: {error}") from error
     if len(found) != 1:
         raise LabelError(
-            f"{path} must have one sheet with an '{key}' column, "
+            f"{path} must have one sheet with {_a_column(key)}, "
             f"and has {', '.join(found) or 'none'}"
         )
     return found.popitem()[1]
@@ -141,15 +147,20 @@ def _check_size(path: Path, size: int) -> None:
         raise LabelError(f"{path} is over the limit of {MAX_SHEET_BYTES // 10**6} MB")
 
 
+def _a_column(key: str) -> str:
+    return f"an '{key}' column" if key[0] in "aeiou" else f"a '{key}' column"
+
+
 def _is_text(text: str) -> bool:
     """False where `surrogateescape` stood in for bytes."""
     return text.isascii() or not re.search("[\udc80-\udcff]", text)
 
 
-def _find_header(table: Iterator[tuple[int, list[str]]], key: str) -> list[str] | None:
+def _find_header(table: Iterator[tuple[int, list[str]]], key: re.Pattern[str]) -> list[str] | None:
     try:
         for _, cells in islice(table, _TITLE_ROWS):
-            if key in (names := [column_name(cell) for cell in cells]):
+            names = [column_name(cell) for cell in cells]
+            if any(map(key.fullmatch, names)):
                 return names
     except csv.Error:  # quoted cells, split at a separator that is not the file's
         return None

@@ -46,6 +46,10 @@ def read_dates(texts: Sequence[str]) -> list[date]:
     return days
 
 
+def is_time_column(name: str) -> bool:
+    return bool(_COLUMN.fullmatch(name)) or name in {"year", "month", "day"}
+
+
 def times_of_rows(rows: Sequence[Mapping[str, str]]) -> list[datetime | date | None]:
     """Each row's time, from one column or from several, such as `date` and `time`."""
     cells = [_time_cells(row) for row in rows]
