@@ -1,6 +1,7 @@
 """Finds the photos in a folder tree."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -24,12 +25,36 @@ PHOTO_SUFFIXES = raw.SUFFIXES | {
     ".heif",
 }
 
+# What systems and devices keep beside the photos: thumbnails, previews, old versions and rubbish.
+# Hidden names, such as .Trashes and .@__thumb, need no place here.
+_SYSTEM_FOLDERS = re.compile(
+    r"""
+    @eaDir | @tmp | @sharebin | \#recycle | \#snapshot                        # Synology, Asustor
+    | @Recycle | @Recently-Snapshot | @__thumb | @Transcode | Network\ Recycle\ Bin.*  # QNAP
+    | trashbox | ~snapshot                                                    # Buffalo, NetApp
+    | \$RECYCLE\.BIN | RECYCLER | System\ Volume\ Information | DfsrPrivate   # Windows
+    | __MACOSX | Network\ Trash\ Folder | Temporary\ Items                    # macOS
+    | lost\+found | LOST\.DIR                                                 # Linux, Android
+    | THMBNL | AVCHDTN | .*\.lrdata                                 # camcorders, Lightroom
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# The same, where the name alone would be too common: Sony's proxy videos, DJI's thumbnails, and
+# the previews of Capture One and of Apple's Photos.
+_SYSTEM_SUBFOLDERS = re.compile(
+    r"(M4ROOT|XDROOT)/SUB|MISC/THM|CaptureOne/Cache"
+    r"|.*\.photoslibrary/(resources|private|scopes|Thumbnails|Previews)",
+    re.IGNORECASE,
+)
+# These also turn up outside their folders, after a copy that flattened the tree.
+_SYSTEM_FILES = re.compile(r"\.|SYNO(PHOTO|FILE|VIDEO)[_:]|AlbumArt(Small|_\{)", re.IGNORECASE)
+
 
 @dataclass
 class Listing:
     photos: list[Path] = field(default_factory=list)
     skipped: int = 0
-    """Files in the folders that are hidden, not named like photos, or the RAW twin of a JPEG."""
+    """Files in the folders that are hidden, thumbnails, not named like photos, or the RAW twin of a JPEG."""
 
 
 def list_photos(
@@ -40,7 +65,7 @@ def list_photos(
     """Each path that is not a folder, and the photos under each that is, in name order.
 
     A folder that cannot be read is listed as if it were a photo, so that it is reported. Folders
-    of our own output are passed over.
+    of our own output are passed over, and so are those of devices and systems.
     """
     listing = Listing()
     for path in map(Path, paths):
@@ -90,17 +115,27 @@ def _walk(
             continue
         visited.add(real)
         folders[:] = sorted(
-            name for name in folders if not (name.startswith(".") or is_output(Path(folder, name)))
+            name
+            for name in folders
+            if not (_is_system_folder(real, name) or is_output(Path(folder, name)))
         )
         photos = _photos_among(files, suffixes)
         listing.photos += [Path(folder, name) for name in photos]
         listing.skipped += len(files) - len(photos)
 
 
+def _is_system_folder(parent: str, name: str) -> bool:
+    with_parent = f"{os.path.basename(parent)}/{name}"
+    is_known = _SYSTEM_FOLDERS.fullmatch(name) or _SYSTEM_SUBFOLDERS.fullmatch(with_parent)
+    return name.startswith(".") or bool(is_known)
+
+
 def _photos_among(files: list[str], suffixes: Collection[str]) -> list[str]:
     """Where a camera saved one photo as RAW and as JPEG, the JPEG stands for both."""
     parts = {
-        name: os.path.splitext(name.lower()) for name in sorted(files) if not name.startswith(".")
+        name: os.path.splitext(name.lower())
+        for name in sorted(files)
+        if not _SYSTEM_FILES.match(name)
     }
     developed = {
         stem for stem, suffix in parts.values() if suffix in {".jpg", ".jpeg", ".heic", ".heif"}

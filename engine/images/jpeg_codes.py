@@ -1,0 +1,108 @@
+"""Follows the Huffman codes of a sequential JPEG, to find where a scan could have ended.
+
+Padding and damage both leave bytes over after the last pixel, and libjpeg cannot tell which it
+met. After damage those bytes are the picture's true end. Huffman codes fall into step by
+themselves, so a few kilobytes before any place show whether a scan ends there.
+"""
+
+from itertools import islice, takewhile
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from callosity.engine.geometry import Size
+from callosity.engine.images.jpeg_layout import FRAMES, HUFFMAN_TABLES, START_OF_SCAN, Layout
+
+_LONGEST_CODE_BITS = 16
+_RUN_UP_BYTES = 8000  # the codes are in step after a few hundred, or a few thousand at worst
+# Random bytes overrun a block's 64 coefficients every few dozen, and a picture's never do.
+_PROOF_BYTES = 1000
+_END_OF_BLOCK = 0x00
+
+_Table: TypeAlias = list[tuple[int, int] | None]
+"""For any next 16 bits: the length of the code that they begin with, and its symbol."""
+
+
+class Coding(NamedTuple):
+    """Of a file with one scan. A unit (the standard's MCU) has a few blocks of each component."""
+
+    unit: Size
+    """In pixels."""
+    units: int
+    blocks: list[tuple[_Table, _Table]]
+    """The tables for the first coefficient and the others, for each block of a unit."""
+
+    @classmethod
+    def of(cls, layout: Layout) -> "Coding":
+        """Of a file whose headers libjpeg has accepted. Raises `KeyError` if it lacks a table."""
+        frame, scan = layout.having(*FRAMES)[0].body, layout.having(START_OF_SCAN)[0].body
+        defined = _definitions(layout)
+        samples = [divmod(both, 16) for both in frame[7::3]] if frame[5] > 1 else [(1, 1)]
+        blocks = []
+        for (across, down), choice in zip(samples, scan[2:-3:2], strict=False):
+            first, others = divmod(choice, 16)
+            blocks += [(_table(defined[first]), _table(defined[16 + others]))] * (across * down)
+        if all(block == blocks[0] for block in blocks):
+            blocks = [blocks[0]]  # then the codes do not show which block of a unit comes next
+        unit = Size(*(8 * max(1, *counts) for counts in zip(*samples, strict=True)))
+        height, width = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5])
+        return cls(unit, -(-width // unit.width) * -(-height // unit.height), blocks)
+
+    def can_end(self, scan: bytes, slack: int = 0) -> bool:
+        """Whether a unit ends in the last byte or up to `slack` before, after flawless codes."""
+        data = scan[-_RUN_UP_BYTES:].replace(b"\xff\0", b"\xff")
+        wide = np.unpackbits(np.frombuffer(data + bytes(4), np.uint8)).astype(np.int32)
+        ahead = np.convolve(wide, 1 << np.arange(_LONGEST_CODE_BITS), "valid")
+        windows, length = ahead.tolist()[: 8 * len(data)], 8 * len(data)
+        start = bit = 0
+        while bit < length:
+            if (end := self._unit_end(windows, bit)) is None:
+                start = bit = bit + 1  # out of step, or no picture
+                continue
+            bit, spare = end, -end % 8
+            is_proven = start == 0 or bit - start >= 8 * _PROOF_BYTES
+            is_last = length - 8 * slack <= bit + spare <= length
+            if is_proven and is_last and wide[bit : bit + spare].all():  # it fills up with ones
+                return True
+        return False
+
+    def _unit_end(self, windows: list[int], bit: int) -> int | None:
+        for table, others in self.blocks:
+            coefficient = 0
+            while coefficient < 64:
+                if bit >= len(windows):
+                    return bit + 8
+                if (entry := table[windows[bit]]) is None:
+                    return None
+                length, symbol = entry
+                bit += length + (symbol & 0x0F)
+                if coefficient and symbol == _END_OF_BLOCK:
+                    break
+                coefficient += (symbol >> 4) + 1  # zeros, and one that is not
+                table = others
+            if coefficient > 64:
+                return None
+        return bit
+
+
+def _definitions(layout: Layout) -> dict[int, bytes]:
+    """What defines each Huffman table when the scan begins, by the byte that names it."""
+    definitions = {}
+    for segment in takewhile(lambda each: each.marker != START_OF_SCAN, layout.segments):
+        start = 0
+        while segment.marker == HUFFMAN_TABLES and start < len(segment.body):
+            symbols = start + 1 + _LONGEST_CODE_BITS
+            end = symbols + sum(segment.body[start + 1 : symbols])
+            definitions[segment.body[start]] = segment.body[start + 1 : end]
+            start = end
+    return definitions
+
+
+def _table(definition: bytes) -> _Table:
+    """It gives the count of codes of each length, then their symbols. The codes count upwards."""
+    counts, symbols = definition[:_LONGEST_CODE_BITS], iter(definition[_LONGEST_CODE_BITS:])
+    table: _Table = []
+    for length, count in enumerate(counts, 1):
+        for symbol in islice(symbols, count):
+            table += [(length, symbol)] * 2 ** (_LONGEST_CODE_BITS - length)
+    return table + [None] * (2**_LONGEST_CODE_BITS - len(table))

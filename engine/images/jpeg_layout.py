@@ -1,0 +1,115 @@
+"""The parts of a JPEG file: segments of tables, and scans of coded pixels."""
+
+import re
+from dataclasses import dataclass, field
+
+from callosity.engine.errors import Cause, PhotoError
+from callosity.engine.geometry import Size
+
+END = b"\xff\xd9"
+HUFFMAN_TABLES, START_OF_SCAN, RESTART_INTERVAL = 0xC4, 0xDA, 0xDD
+FRAMES = set(range(0xC0, 0xD0)) - {HUFFMAN_TABLES, 0xC8, 0xCC}
+SEQUENTIAL_FRAMES = {0xC0, 0xC1}
+_PROGRESSIVE_FRAMES = {0xC2, 0xCA}
+_METADATA = {*range(0xE0, 0xEE), 0xEF, 0xFE}  # 0xEE stays: it names the colour transform
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # but not a restart, which lies within a scan
+_ALL_COEFFICIENTS = bytes([0, 63, 0])  # a scan's first and last, and no bits held back
+_SHORTEST_SCAN_HEAD = 6  # bytes, for one component
+_MAX_SEGMENTS = 10_000  # an XMP block of many megabytes takes a few hundred
+_MAX_SCANS = 200  # cameras write 1 and editors about 10; each one is a pass over the image
+_MAX_TABLES_BYTES = 1000  # between two scans, where a cut may also fall
+
+
+@dataclass
+class Segment:
+    marker: int
+    body: bytes
+    scan: bytes = b""
+    """The coded pixels that follow the start of a scan."""
+
+    def head(self) -> bytes:
+        return bytes([0xFF, self.marker]) + (len(self.body) + 2).to_bytes(2) + self.body
+
+
+@dataclass
+class Layout:
+    """The first picture of a file, with no metadata, trailer or bytes between its segments."""
+
+    name: str
+    segments: list[Segment] = field(default_factory=list)
+    has_end_marker: bool = False
+    goes_on: bool = False
+    """The file holds much more than blanks after the last scan."""
+
+    @classmethod
+    def of(cls, name: str, data: bytes) -> "Layout":
+        """Raises `PhotoError` if it has too many scans."""
+        layout, position, scans_end = cls(name), 2, len(data)
+        for _ in range(_MAX_SEGMENTS):
+            found = _MARKER.search(data, position)
+            if found is None or found[0] == END:
+                layout.has_end_marker = found is not None
+                break
+            start = found.end() + 2
+            position = max(start, found.end() + int.from_bytes(data[found.end() : start]))
+            if position > len(data):
+                break
+            segment = Segment(found[0][1], data[start:position])
+            if segment.marker == START_OF_SCAN:
+                following = _MARKER.search(data, position)
+                scans_end = following.start() if following else len(data)
+                segment.scan, position = data[position:scans_end], scans_end
+            if segment.marker not in _METADATA:
+                layout.segments.append(segment)
+        layout.goes_on = len(data[scans_end:].rstrip(b"\0\xff")) > _MAX_TABLES_BYTES
+        layout._settle_scans()
+        return layout
+
+    def having(self, *markers: int) -> list[Segment]:
+        return [segment for segment in self.segments if segment.marker in markers]
+
+    def joined(self) -> bytes:
+        parts = (part for segment in self.segments for part in (segment.head(), segment.scan))
+        return b"".join([b"\xff\xd8", *parts, END])
+
+    def damaged(self, how: str) -> PhotoError:
+        return PhotoError.of(self.name, Cause.CORRUPT, f"is a damaged JPEG ({how})")
+
+    def lacking_pixels(self) -> PhotoError:
+        """Damage that looks like a marker also ends a scan, but not the file."""
+        if self.goes_on:
+            return self.damaged("its pixels break off midway")
+        return PhotoError.cut_short(self.name)
+
+    def _settle_scans(self) -> None:
+        scans = self.having(START_OF_SCAN)
+        if len(scans) > _MAX_SCANS:
+            problem = f"has {len(scans)} scans; the limit is {_MAX_SCANS}"
+            raise PhotoError.of(self.name, Cause.TOO_LARGE, problem)
+        if self.having(*SEQUENTIAL_FRAMES):
+            for scan in scans:  # some phones write nonsense here, and the decoder only objects
+                scan.body = scan.body[:-3] + _ALL_COEFFICIENTS
+
+    def lacks_scans(self) -> bool:
+        """A file that stops between two of them would decode without complaint."""
+        scans = [
+            scan for scan in self.having(START_OF_SCAN) if len(scan.body) >= _SHORTEST_SCAN_HEAD
+        ]
+        # Each (component, coefficient) that still lacks its last bit.
+        frames = self.having(*_PROGRESSIVE_FRAMES, *SEQUENTIAL_FRAMES)[:1]
+        unfinished = {(c, k) for frame in frames for c in frame.body[6::3] for k in range(64)}
+        for scan in scans:
+            first, last, bits = scan.body[-3:]
+            if bits & 0x0F == 0:
+                unfinished -= {(c, k) for c in scan.body[1:-3:2] for k in range(first, last + 1)}
+        return bool(unfinished) or not scans
+
+
+def with_size(data: bytes, size: Size) -> bytes:
+    """The same file, with a header that gives another size."""
+    position = 2
+    while (found := _MARKER.search(data, position)) and found[0][1] not in FRAMES:
+        position = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
+    place, view = found.end() + 3 if found else 0, memoryview(data)
+    sides = size.height.to_bytes(2) + size.width.to_bytes(2)
+    return b"".join([view[:place], sides, view[place + 4 :]])
