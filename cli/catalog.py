@@ -173,12 +173,12 @@ def reembed(
     """Move a catalog to another model, from its stored crops."""
     from callosity.engine.backends.choice import load_bundle
     from callosity.engine.bundles.bundle import Bundle
-    from callosity.engine.catalog import enrolment
+    from callosity.engine.catalog import reembedding
     from callosity.engine.catalog.store import Catalog
     from callosity.engine.identify.chain import IdentifyChain
 
     opened, bundle = Catalog(catalog), Bundle(models)
-    moved, dropped = enrolment.reembed(
+    moved, dropped = reembedding.reembed(
         opened, IdentifyChain(load_bundle(bundle, backend, device)), drop_missing=drop_missing
     )
     for individual in dropped:

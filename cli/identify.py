@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import BadParameter, Exit, Option
 
 from callosity.cli import options
-from callosity.cli.output import note, print_answer, print_json, print_ranking, tracked
+from callosity.cli.output import counted, note, print_answer, print_json, print_ranking, tracked
 
 
 def identify(
@@ -16,6 +16,7 @@ def identify(
     models: options.Models = None,
     catalog: options.CatalogFile = None,
     top: Annotated[int, Option(min=1, metavar="K", help="Matches to list for each animal.")] = 5,
+    where: options.Where = None,
     passports: options.Passports = False,
     box: Annotated[
         str | None, Option(metavar="X,Y,W,H", help="Identify the head in this box.")
@@ -36,7 +37,7 @@ def identify(
     as_json: options.Json = False,
 ) -> None:
     """Tell which animals are in photos."""
-    from callosity.engine import PhotoError, Request
+    from callosity.engine import Engine, PhotoError, Request
     from callosity.engine.files import save
     from callosity.engine.identify.pictures import annotated
     from callosity.engine.images.folders import mirrored
@@ -48,12 +49,12 @@ def identify(
     area, points = options.numbers(box, 4, "--box"), options.numbers(keypoints, 4, "--keypoints")
     if (area or points) and (len(photos) > 1 or passports):
         raise BadParameter("--box and --keypoints are for one whole photo")
-    requests = [
-        Request(photo, top, passports, [points[:2], points[2:]] if points else None, area)
-        for photo in photos
-    ]
+    pose = [points[:2], points[2:]] if points else None
+    requests = [Request(photo, top, passports, pose, area, where=where or ()) for photo in photos]
     failed = False
     with options.open_target(models, catalog, backend, device, server) as target:
+        if where and isinstance(target, Engine):  # a bad condition is one error, not each photo's
+            note(f"ranking {counted(len(target.gallery(where).names), 'individual')}")
         if together:
             try:
                 ranking = target.identify_together(requests, top=top)

@@ -12,6 +12,7 @@ from callosity.cli.output import note
 if TYPE_CHECKING:
     from callosity.engine import Engine
     from callosity.engine.answers import BundleInfo
+    from callosity.engine.catalog.database import Location
     from callosity.server import Client
 
 TRAINING_MODULES = ("torch", "torchvision", "timm", "onnx", "onnxscript", "cachetools")
@@ -37,8 +38,20 @@ Models = Annotated[
     Path | None, Option(metavar="DIR", help="A bundle, in place of the shipped one.")
 ]
 CatalogFile = Annotated[
-    Path | None,
-    Option("--catalog", metavar="FILE", help="A catalog, in place of the bundle's own."),
+    str | None,  # as a Path, a URL would lose a slash
+    Option(
+        "--catalog",
+        metavar="FILE",
+        help="A catalog's file or postgresql:// URL, in place of the bundle's own.",
+    ),
+]
+Where = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CONDITION",
+        help="Rank only the individuals that meet it, such as sex=female, 'seen>=2020' or "
+        "'place=Cape Cod Bay'. Repeatable.",
+    ),
 ]
 Backend = Annotated[str, Option(metavar="NAME", help="auto, onnxruntime, tensorrt or torch.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
@@ -74,7 +87,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON lines.")]
 
 def open_target(
     models: Path | None,
-    catalog: Path | None,
+    catalog: "Location | None",
     backend: str,
     device: str,
     server: str | None,
@@ -95,7 +108,7 @@ def open_target(
 
 
 def open_engine(
-    models: Path | None, catalog: Path | None, backend: str, device: str, chain: str
+    models: Path | None, catalog: "Location | None", backend: str, device: str, chain: str
 ) -> "Engine":
     from callosity.engine import Engine
     from callosity.engine.bundles.bundle import Bundle, SegmentBundle

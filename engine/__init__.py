@@ -9,6 +9,7 @@ from callosity.engine.answers import (
     Region,
     Segmentation,
 )
+from callosity.engine.catalog.entries import Circumstances, Enrolment, Facts
 from callosity.engine.catalog.store import Catalog
 from callosity.engine.engine import Engine
 from callosity.engine.errors import CallosityError, Cause, PhotoError
@@ -20,7 +21,10 @@ __all__ = [
     "CallosityError",
     "Catalog",
     "Cause",
+    "Circumstances",
     "Engine",
+    "Enrolment",
+    "Facts",
     "Identification",
     "Match",
     "PhotoError",

@@ -91,6 +91,8 @@ class EnrolReport:
     present: tuple[str, ...]
     """Those that it held already, under the same individual."""
     refused: tuple[PhotoError, ...]
+    notes: tuple[str, ...] = ()
+    """Where a name was taken for another spelling, or the catalog kept what it knew otherwise."""
 
 
 @dataclass(frozen=True)

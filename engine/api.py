@@ -14,6 +14,7 @@ from callosity.engine.answers import (
     Ranking,
     Segmentation,
 )
+from callosity.engine.catalog.enrolment import Enrollable
 from callosity.engine.errors import PhotoError, UsageError
 from callosity.engine.images.reading import Source
 from callosity.engine.request import (
@@ -35,24 +36,25 @@ class Identifying(ABC):
         passport: bool = False,
         keypoints: Sequence[Sequence[float]] | None = None,
         box: Sequence[float] | None = None,
+        where: Sequence[str] = (),
     ) -> Identification:
         """The animals in one photo. `Request` explains the options. Raises `PhotoError`."""
-        return self._identify(Request(photo, top, passport, keypoints, box))
+        return self._identify(Request(photo, top, passport, keypoints, box, where=where))
 
     def identify_many(
-        self, photos: Iterable[Source | Request], *, top: int = DEFAULT_TOP, passport: bool = False
+        self, photos: Iterable[Source | Request], *, top: int = DEFAULT_TOP, passport: bool = False, where: Sequence[str] = ()
     ) -> Iterator[Answer]:
         """An `Identification` or a `PhotoError` for each photo, in order, in constant memory."""
-        return self._identify_many(as_requests(photos, top, passport=passport))
+        return self._identify_many(as_requests(photos, top, passport=passport, where=where))
 
     def identify_together(
-        self, photos: Iterable[Source | Request], *, top: int = DEFAULT_TOP, passport: bool = False
+        self, photos: Iterable[Source | Request], *, top: int = DEFAULT_TOP, passport: bool = False, where: Sequence[str] = ()
     ) -> Ranking:
         """One ranking from several photos of one animal.
 
         Raises `PhotoError` for a photo that cannot be read, or does not show exactly one animal.
         """
-        requests = list(as_requests(photos, top, passport=passport))
+        requests = list(as_requests(photos, top, passport=passport, where=where))
         if not requests or top < 1:
             raise UsageError("a ranking needs at least one photo, and a top of 1 or more")
         return self._identify_together(requests, top)
@@ -62,8 +64,8 @@ class Identifying(ABC):
         return self._embed(as_request(photo))
 
     @abstractmethod
-    def enrol(self, photos: Iterable[tuple[str, Source | Request]]) -> EnrolReport:
-        """Add (individual, photo) pairs to the catalog, as one change."""
+    def enrol(self, photos: Iterable[Enrollable]) -> EnrolReport:
+        """Add (individual, photo) pairs or `Enrolment`s to the catalog, as one change."""
 
     @abstractmethod
     def info(self) -> BundleInfo:

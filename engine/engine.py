@@ -1,6 +1,5 @@
 """The engine: a thin front over one object for each chain, and a catalog to rank against."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
@@ -16,16 +15,17 @@ from callosity.engine.answers import (
 )
 from callosity.engine.api import Identifying, Segmenting
 from callosity.engine.backends.choice import load_bundle
-from callosity.engine.bundles.bundle import Bundle, Folder, SegmentBundle, open_bundle
-from callosity.engine.catalog.enrolment import enrol
-from callosity.engine.catalog.gallery import LiveGallery, bundled_catalog
+from callosity.engine.bundles.bundle import AnyBundle, Bundle, Folder, SegmentBundle, open_bundle
+from callosity.engine.catalog.database import Location
+from callosity.engine.catalog.reembedding import require_model
+from callosity.engine.catalog.enrolment import Enrollable, enrol
+from callosity.engine.catalog.gallery import CatalogState, LiveGallery, bundled_catalog
 from callosity.engine.catalog.store import Catalog
-from callosity.engine.errors import PhotoError
+from callosity.engine.errors import PhotoError, UsageError
 from callosity.engine.identify.chain import IdentifyChain
 from callosity.engine.identify.embedding import EmbeddedPhoto
 from callosity.engine.identify.gallery import Gallery
-from callosity.engine.images.reading import Source
-from callosity.engine.request import Request, SegmentRequest
+from callosity.engine.request import Request, SegmentRequest, conditions
 from callosity.engine.runtime.backend import Backend
 from callosity.engine.segment.chain import SegmentChain
 
@@ -40,28 +40,42 @@ class Engine(Identifying, Segmenting):
     """Runs a chain in this process. Threads may share one.
 
     `models` is a bundle's folder, and the engine then has that bundle's chain. Without it, the
-    engine has both, from the shipped right whale bundles. `catalog` is a catalog file, in place
-    of the bundle's own. What belongs to a chain that it lacks raises `UsageError`.
+    engine has both, from the shipped right whale bundles. `catalog` is a catalog's file or
+    PostgreSQL URL, in place of the bundle's own. What belongs to a chain that it lacks raises
+    `UsageError`.
+
+    If `reembed` moves the catalog to another model, a running engine goes on with the vectors of
+    its own. A new one is refused, unless `outlive_move` lets it do the same.
     """
 
     def __init__(
         self,
         models: Folder | None = None,
-        catalog: str | os.PathLike[str] | None = None,
+        catalog: Location | Catalog | None = None,
         *,
         backend: str | Backend = "auto",
         device: str = "auto",
+        outlive_move: bool = False,
     ) -> None:
         bundle, self._is_shipped = open_bundle(models), models is None
-        self._gallery: LiveGallery | None = None
-        if isinstance(bundle, Bundle):  # before the networks, which can take minutes to load
-            opened = bundled_catalog(bundle) if catalog is None else Catalog(catalog)
-            self._gallery = LiveGallery(opened, bundle.model_id)
-            self._gallery.current()
-        elif catalog is not None:
-            raise bundle.other_chain()
+        # Before the networks, which can take minutes to load.
+        self._gallery = _live_gallery(bundle, catalog, outlive_move=outlive_move)
         self.chain = _CHAINS[bundle.manifest.chain](load_bundle(bundle, backend, device))
         """That of the bundle that was asked for."""
+
+    @classmethod
+    def sharing(
+        cls,
+        chain: IdentifyChain | SegmentChain,
+        catalog: Location | Catalog | None = None,
+        *,
+        outlive_move: bool = False,
+    ) -> "Engine":
+        """An engine with a catalog of its own, on a chain that is loaded already."""
+        engine = cls.__new__(cls)
+        engine.chain, engine._is_shipped = chain, False
+        engine._gallery = _live_gallery(chain.bundle, catalog, outlive_move=outlive_move)
+        return engine
 
     @property
     def identifier(self) -> IdentifyChain:
@@ -83,9 +97,13 @@ class Engine(Identifying, Segmenting):
     def catalog(self) -> Catalog:
         return self._live().catalog
 
-    def gallery(self) -> Gallery:
-        """The catalog as it is now, ready to be searched."""
-        return self._live().current()
+    def gallery(self, where: Sequence[str] = ()) -> Gallery:
+        """The catalog as it is now, or those in it that meet the conditions, to be searched."""
+        return self._live().current(conditions(where))
+
+    def catalog_state(self) -> CatalogState:
+        """Whether answers follow the catalog, or come from it as it was last read."""
+        return self._live().state()
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         """One batch, on the calling thread."""
@@ -93,21 +111,26 @@ class Engine(Identifying, Segmenting):
 
     def rank(self, photos: Sequence[EmbeddedPhoto | PhotoError]) -> list[Answer]:
         """Compare what photos show with the catalog as it is now."""
-        chain, gallery = self.identifier, self.gallery()
-        return [p if isinstance(p, PhotoError) else chain.rank(p, gallery) for p in photos]
+        return [
+            p if isinstance(p, PhotoError) else PhotoError.caught(self._rank, p) for p in photos
+        ]
 
     def rank_together(self, photos: Iterable[EmbeddedPhoto | PhotoError], top: int) -> Ranking:
-        heads = [PhotoError.raised(photo).only_head() for photo in photos]
-        return self.identifier.rank_together(heads, self.gallery(), top)
+        """Among the individuals that meet the conditions of all of the photos."""
+        heads, where = [], dict[str, None]()
+        for photo in map(PhotoError.raised, photos):
+            heads.append(photo.only_head())
+            where |= dict.fromkeys(photo.request.where)
+        return self.identifier.rank_together(heads, self.gallery(list(where)), top)
 
-    def enrol(self, photos: Iterable[tuple[str, Source | Request]]) -> EnrolReport:
+    def enrol(self, photos: Iterable[Enrollable]) -> EnrolReport:
         return enrol(self.catalog, self.identifier, photos)
 
     def info(self) -> BundleInfo:
         return self.chain.info()
 
     def close(self) -> None:
-        """An engine holds nothing open; this is here so that it can stand in for a client."""
+        """An engine needs no closing; this is here so that it can stand in for a client."""
 
     def _identify(self, request: Request) -> Identification:
         return PhotoError.raised(self.answer([request])[0])
@@ -129,6 +152,14 @@ class Engine(Identifying, Segmenting):
     ) -> Iterator[Segmentation | PhotoError]:
         return self.segmenter.in_lanes(self.segmenter.segment, requests)
 
+    def _rank(self, photo: EmbeddedPhoto) -> Identification:
+        chain = self.identifier
+        try:
+            gallery = self.gallery(photo.request.where)
+        except UsageError as error:
+            raise photo.request.refusal(str(error)) from error
+        return chain.rank(photo, gallery)
+
     def _as(self, kind: type[_Chain]) -> _Chain:
         if not isinstance(self.chain, kind):
             raise self.chain.bundle.other_chain()
@@ -138,3 +169,17 @@ class Engine(Identifying, Segmenting):
         if self._gallery is None:
             raise self.chain.bundle.other_chain()
         return self._gallery
+
+
+def _live_gallery(
+    bundle: AnyBundle, catalog: Location | Catalog | None, *, outlive_move: bool
+) -> LiveGallery | None:
+    if not isinstance(bundle, Bundle):
+        if catalog is not None:
+            raise bundle.other_chain()
+        return None
+    if not isinstance(catalog, Catalog):
+        catalog = bundled_catalog(bundle) if catalog is None else Catalog(catalog)
+    if not (outlive_move and catalog.has_had(bundle.model_id)):
+        require_model(catalog, bundle)
+    return LiveGallery(catalog, bundle.model_id)

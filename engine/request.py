@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -65,6 +65,11 @@ class Request(PhotoRequest):
     """Cut each animal's crop for a catalog to store."""
     check_head: bool = False
     """Refuse the photo unless its passport, key points or box really show a head."""
+    where: Sequence[str] = field(default=(), repr=False)  # it may hold a position
+    """Rank only the individuals that meet all of these conditions, such as `sex=female`."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "where", conditions(self.where))
 
     @property
     def pose(self) -> Pose | None:
@@ -106,17 +111,28 @@ class Request(PhotoRequest):
 
 
 def as_request(
-    photo: Source | Request, top: int = DEFAULT_TOP, *, passport: bool = False
+    photo: Source | Request,
+    top: int = DEFAULT_TOP,
+    *,
+    passport: bool = False,
+    where: Sequence[str] = (),
 ) -> Request:
-    """A request as it is, or a photo with these options."""
-    return photo if isinstance(photo, Request) else Request(photo, top, passport)
+    """A photo with these options, or a request as it is but for these further conditions."""
+    if not isinstance(photo, Request):
+        return Request(photo, top, passport, where=where)
+    return replace(photo, where=(*photo.where, *conditions(where))) if where else photo
 
 
 def as_requests(
-    photos: Iterable[Source | Request], top: int, *, passport: bool
+    photos: Iterable[Source | Request], top: int, *, passport: bool, where: Sequence[str]
 ) -> Iterator[Request]:
     require_list(photos)
-    return (as_request(photo, top, passport=passport) for photo in photos)
+    return (as_request(photo, top, passport=passport, where=where) for photo in photos)
+
+
+def conditions(where: Sequence[str]) -> tuple[str, ...]:
+    """One condition may be given without a list around it."""
+    return (where,) if isinstance(where, str) and where else tuple(where)
 
 
 def require_list(photos: object) -> None:

@@ -1,79 +1,52 @@
-"""Turns photos into catalog entries, and moves entries from one model to another."""
+"""Turns photos into catalog entries."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import TypeAlias
 
 from callosity.engine.answers import EnrolReport
 from callosity.engine.arrays import Vector
-from callosity.engine.catalog.entries import Entry
-from callosity.engine.catalog.gallery import bundled_catalog
+from callosity.engine.bundles.bundle import sha256
+from callosity.engine.catalog.entries import Circumstances, Enrolment, Entry, Facts
+from callosity.engine.catalog.facts import completed_circumstances, completed_facts
+from callosity.engine.catalog.sheet import checked
+from callosity.engine.catalog.sheet import labelled_photos as labelled_photos
 from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import CatalogError, Cause, PhotoError
 from callosity.engine.identify.chain import IdentifyChain
+from callosity.engine.identify.crops import Crop
 from callosity.engine.identify.embedding import EmbeddedPhoto
-from callosity.engine.images.reading import Source, Upload
-from callosity.engine.labels.reader import Label, refuse
-from callosity.engine.names import valid_name
+from callosity.engine.images.metadata import read_metadata
+from callosity.engine.images.reading import Source, Upload, load
 from callosity.engine.request import Request, as_request
 
-
-def labelled_photos(labels: Sequence[Label], *, passports: bool) -> list[tuple[str, Request]]:
-    """What to enrol from a label file. Missing and conflicting names are all refused up front."""
-    problems = [f"{label.image} has no individual" for label in labels if not label.individual]
-    names: dict[Path, set[str]] = defaultdict(set)
-    photos = []
-    for label in labels:
-        if passports or (label.pose is None and label.box is None):
-            names[label.image] |= {label.individual} - {""}
-            request = Request(label.image, passport=passports)
-        else:
-            request = Request(
-                label.image,
-                keypoints=None if label.pose is None else label.pose.tolist(),
-                box=label.box,
-            )
-        photos.append((label.individual, request))
-    problems += [
-        f"{image} is labelled {' and '.join(sorted(given))}, "
-        "with no box or key points to tell them apart"
-        for image, given in names.items()
-        if len(given) > 1
-    ]
-    refuse(problems)
-    return photos
+Enrollable: TypeAlias = Enrolment | tuple[str, Source | Request]
+"""The pair is an individual and its photo."""
 
 
-def enrol(
-    catalog: Catalog, chain: IdentifyChain, photos: Iterable[tuple[str, Source | Request]]
-) -> EnrolReport:
-    """Add (individual, photo) pairs, as one change."""
+def as_enrolment(item: Enrollable) -> Enrolment:
+    return item if isinstance(item, Enrolment) else Enrolment(*item)
+
+
+def enrol(catalog: Catalog, chain: IdentifyChain, photos: Iterable[Enrollable]) -> EnrolReport:
+    """Add photos as one change."""
     catalog.require_writable()
 
-    def entries(batch: list[tuple[str, Source | Request]]) -> list[Entry | PhotoError]:
-        requests = [replace(as_request(photo), keep_crops=True) for _, photo in batch]
-        results = chain.run(requests)
-        return [as_entry(name, result) for (name, _), result in zip(batch, results, strict=True)]
+    def entries(batch: list[Enrollable]) -> list[Entry | PhotoError]:
+        enrolments = [_in_memory(as_enrolment(item)) for item in batch]
+        results = chain.run([enrolment.request for enrolment in enrolments])
+        return [as_entry(*pair) for pair in zip(enrolments, results, strict=True)]
 
     return record(catalog, chain.bundle.model_id, chain.in_lanes(entries, photos))
 
 
-def as_entry(individual: str, photo: EmbeddedPhoto | PhotoError) -> Entry | PhotoError:
-    if isinstance(photo, PhotoError):
-        return photo
-    head = PhotoError.caught(EmbeddedPhoto.only_head, photo)
-    if isinstance(head, PhotoError):
-        return head
-    try:
-        return Entry(
-            valid_name(individual),
-            photo.request.name,
-            head.embedding,
-            photo.crops[0],
-        )
-    except CatalogError as error:
-        return photo.request.refusal(str(error))
+def as_entry(enrolment: Enrolment, seen: EmbeddedPhoto | PhotoError) -> Entry | PhotoError:
+    """From what the chain made of `enrolment.request`."""
+    if isinstance(enrolment, str):  # TEMPORARY
+        if isinstance(seen, PhotoError):
+            return seen
+        enrolment = Enrolment(enrolment, seen.request)
+    return PhotoError.caught(lambda result: _entry(enrolment, result), seen)
 
 
 def record(catalog: Catalog, model: str, results: Iterable[Entry | PhotoError]) -> EnrolReport:
@@ -84,45 +57,60 @@ def record(catalog: Catalog, model: str, results: Iterable[Entry | PhotoError]) 
             refused.append(result)
         else:
             entries.append(result)
-    added, present = [], []
-    for entry, holder in zip(entries, catalog.add(entries, model), strict=True):
-        if holder is None:
+    added, present, notes = [], [], list[str]()
+    for entry, outcome in zip(entries, catalog.enrol(entries, model), strict=True):
+        notes += outcome.notes
+        if outcome.refusal:
+            refused.append(outcome.refusal)
+        elif outcome.added:
             added.append(entry.name)
-        elif holder == entry.individual:
-            present.append(entry.name)
         else:
-            problem = f"is in the catalog as {holder}, so it cannot be {entry.individual} too"
-            refused.append(PhotoError.of(entry.name, Cause.CONFLICT, problem))
-    return EnrolReport(tuple(added), tuple(present), tuple(refused))
+            present.append(entry.name)
+    return EnrolReport(tuple(added), tuple(present), tuple(refused), tuple(dict.fromkeys(notes)))
 
 
-def reembed(
-    catalog: Catalog, chain: IdentifyChain, *, drop_missing: bool = False
-) -> tuple[int, list[str]]:
-    """Move a catalog to the chain's model. Returns how many entries moved, and those dropped.
+def embed_crops(
+    chain: IdentifyChain, crops: Sequence[tuple[str, Crop]], *, check: bool = False
+) -> list[Vector | PhotoError]:
+    """One batch of stored crops, each with its photo's name. `check` refuses what is no head."""
+    requests = [
+        Request(Upload(name, crop.jpeg), passport=crop.window, check_head=check)
+        for name, crop in crops
+    ]
+    return [
+        seen if isinstance(seen, PhotoError) else seen.only_head().embedding
+        for seen in chain.run(requests)
+    ]
 
-    An entry that came from a bundle's catalog has no crop, and takes the new bundle's vector of
-    the same name. Any other without a crop stops the move, unless `drop_missing` is set.
-    """
-    bundle = chain.bundle
-    bundled = {entry.name: entry.vector for _, entry in bundled_catalog(bundle).entries()}
 
-    def embed(batch: list[tuple[int, Entry]]) -> list[tuple[int, Vector | None, str]]:
-        requests = [
-            Request(Upload(e.name, e.crop.jpeg), passport=e.crop.window) for _, e in batch if e.crop
-        ]
-        vectors = (PhotoError.raised(seen).only_head().embedding for seen in chain.run(requests))
-        return [
-            (number, next(vectors) if e.crop else bundled.get(e.name), e.individual)
-            for number, e in batch
-        ]
+def _in_memory(enrolment: Enrolment) -> Enrolment:
+    """The file is read once, so that the bytes that are checked are those that are enrolled."""
+    request = as_request(enrolment.photo)
+    upload = PhotoError.caught(load, request.photo)
+    if isinstance(upload, PhotoError):  # the chain will say so too
+        return enrolment
+    return replace(enrolment, photo=replace(request, photo=upload))
 
-    moved = list(chain.in_lanes(embed, catalog.entries(not_of_model=bundle.model_id)))
-    missing = sorted(individual for _, vector, individual in moved if vector is None)
-    if missing and not drop_missing:
-        raise CatalogError(
-            f"{catalog.path} is unchanged: {len(missing)} entries have no stored crop, and "
-            f"--drop-missing would drop them: {', '.join(missing)}"
-        )
-    catalog.replace_vectors([(number, vector) for number, vector, _ in moved], bundle.model_id)
-    return len(moved) - len(missing), missing
+
+def _entry(enrolment: Enrolment, result: EmbeddedPhoto | PhotoError) -> Entry:
+    request = enrolment.request
+    if enrolment.sha256 and sha256(load(request.photo).data) != enrolment.sha256.lower():
+        problem = "is not the photo that was labelled: it has another checksum"
+        raise PhotoError.of(request.name, Cause.CONFLICT, problem)
+    seen = PhotoError.raised(result)
+    head, exif = seen.only_head(), read_metadata(request.photo)
+    taken = Circumstances(exif.time.isoformat() if exif.time else "", exif.latitude, exif.longitude)
+    try:
+        circumstances, _ = completed_circumstances(checked(enrolment.circumstances), taken)
+        facts, _ = completed_facts(Facts(), enrolment.facts)
+    except (ValueError, CatalogError) as error:
+        raise request.refusal(str(error)) from error
+    return Entry(
+        enrolment.individual,
+        request.name,
+        head.embedding,
+        seen.crops[0],
+        circumstances=circumstances,
+        facts=facts,
+        distinct=enrolment.distinct,
+    )

@@ -1,201 +1,210 @@
-"""The catalog: known individuals' embeddings and source crops, in one SQLite file."""
+"""The catalog: known individuals with their embeddings, source crops and sightings."""
 
-import json
-import os
-import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from callosity.engine.arrays import Vector
-from callosity.engine.catalog.entries import Change, Entry, Individual
-from callosity.engine.catalog.schema import (
-    APPLICATION_ID,
-    FORMAT_VERSION,
-    SCHEMA,
-    Edit,
-    has_individual,
-    holder_of,
-    live_model,
-    packed,
-    store_source,
-    unpacked,
-)
+from callosity.engine.catalog.admission import add_facts, admit, decided, owner, rival
+from callosity.engine.catalog.database import Location, NoCatalogError
+from callosity.engine.catalog.edit import Edit
+from callosity.engine.catalog.entries import Change, Entry, Outcome, Photo
+from callosity.engine.catalog.facts import changed_facts
+from callosity.engine.catalog.migration import upgrade
+from callosity.engine.catalog.queries import listed_names, live_model, photos_where
+from callosity.engine.catalog.reader import CatalogReader, open_database
+from callosity.engine.catalog.roster import Fate, Member
+from callosity.engine.catalog.schema import checked_version, copy_tables, create_tables, packed
+from callosity.engine.catalog.sheet import changed_circumstances
 from callosity.engine.errors import CatalogError
-from callosity.engine.files import replacing
-from callosity.engine.geometry import Window
-from callosity.engine.identify.crops import Crop
-from callosity.engine.names import individual_name, valid_name
-
-_LOCK_WAIT_S = 120
+from callosity.engine.names import valid_name
 
 
-class Catalog:
-    """Threads and processes may share a catalog: every call is a transaction of its own."""
+class _ExistsError(CatalogError):
+    pass
 
-    def __init__(self, path: str | os.PathLike[str], *, read_only: bool = False) -> None:
-        self.path = Path(path)
-        self.read_only = read_only
-        if not self.path.is_file():
-            raise CatalogError(f"there is no catalog at {self.path}")
-        with self.reading() as db:
-            application, version = (
-                db.execute(f"PRAGMA {name}").fetchone()[0]
-                for name in ("application_id", "user_version")
-            )
-        if application != APPLICATION_ID:
-            raise CatalogError(f"{self.path} is not a Callosity catalog")
-        if version != FORMAT_VERSION:
-            raise CatalogError(
-                f"{self.path} has format version {version}, and this Callosity reads "
-                f"version {FORMAT_VERSION}: upgrade it"
-            )
+
+class _RefusedError(Exception):
+    """Rolls back a change that had to be taken whole."""
+
+
+class Catalog(CatalogReader):
+    """In a SQLite file, or in PostgreSQL at a `postgresql://` URL."""
 
     @classmethod
-    def create(cls, path: str | os.PathLike[str], start_from: "Catalog | None" = None) -> "Catalog":
-        """A new catalog: empty, or a copy of another. An existing file is never overwritten."""
-        if Path(path).exists():
-            raise CatalogError(f"{path} exists already")
+    def create(cls, location: Location, start_from: CatalogReader | None = None) -> "Catalog":
+        """A new catalog: empty, or with another's contents. Nothing is ever overwritten."""
+        return _create(location, start_from, own_history=False)
+
+    @classmethod
+    def exists(cls, location: Location) -> bool:
         try:
-            with replacing(Path(path)) as temporary, closing(sqlite3.connect(temporary)) as db:
-                if start_from is None:
-                    db.executescript(";\n".join(SCHEMA))
-                else:
-                    with start_from.reading() as original:
-                        original.backup(db)
-                    # What it starts with is not its own history, to be undone by accident.
-                    db.executescript("UPDATE changes SET action = 'init'")
-        except (OSError, sqlite3.Error) as error:
-            raise CatalogError(f"{path} cannot be created: {error}") from error
-        return cls(path)
+            cls(location)
+        except NoCatalogError:
+            return False
+        return True
 
-    def individuals(self) -> list[Individual]:
-        with self.reading() as db:
-            rows = db.execute("SELECT individual, sum(photos) FROM live GROUP BY 1 ORDER BY 1")
-            return [Individual(*row) for row in rows]
+    @classmethod
+    def open_or_create(cls, location: Location) -> "Catalog":
+        with suppress(_ExistsError):  # another process may get there first
+            if not cls.exists(location):
+                return cls.create(location)
+        return cls(location)
 
-    def photos(self, individual: str) -> list[str]:
-        """The names of an individual's entries."""
-        with self.reading() as db:
-            rows = db.execute(
-                "SELECT name FROM live WHERE individual = ? ORDER BY source",
-                [self._known(db, individual)],
-            )
-            return [name for (name,) in rows]
+    def copy_to(self, location: Location) -> "Catalog":
+        """A copy as of one moment, with its ids, history and undo."""
+        return _create(location, self, own_history=True)
 
-    def history(self) -> list[Change]:
-        """Every change, oldest first."""
-        with self.reading() as db:
-            rows = db.execute(
-                "SELECT id, time, action, summary, model, undone FROM changes ORDER BY id"
-            )
-            return [Change(*fields, bool(undone)) for *fields, undone in rows]  # type: ignore[call-arg]
-
-    def add(self, entries: Sequence[Entry], model: str) -> list[str | None]:
-        """Add entries as one change. A head that is in the catalog already is not added again.
-
-        Returns, for each entry, None if it was added, or else the individual that holds its head.
-        """
-        with self._changing("add") as edit:
-            self.require_model(edit.db, model)
-            holders = []
+    def add(self, entries: Iterable[Entry], model: str) -> None:
+        """Store entries under their names as they are, as a bundle's means. See `enrol`."""
+        with self._changing("add", model) as edit:
+            members: dict[str, Member] = {}
+            count = 0
             for entry in entries:
-                holders.append(holder_of(edit.db, entry.crop))
-                if holders[-1] is None:
-                    edit.insert(
-                        valid_name(entry.individual),
-                        store_source(edit.db, entry),
-                        model,
-                        packed(entry.vector),
-                    )
-            edit.summary = f"{holders.count(None)} entries of {len(edit.touched)} individuals"
-            return holders
+                if entry.individual not in members:
+                    name = valid_name(entry.individual)
+                    members[entry.individual] = edit.introduce(name, entry.sha256)
+                edit.store(members[entry.individual], entry, model)
+                count += 1
+            edit.summary = f"{count} entries of {len(edit.touched)} individuals"
+
+    def enrol(
+        self,
+        entries: Iterable[Entry],
+        model: str,
+        withdraw: Iterable[str] = (),
+        *,
+        all_or_none: bool = False,
+    ) -> list[Outcome]:
+        """Add entries as one change, after a look at their names. No head is added twice.
+
+        An entry with a `decision` replaces what that decision enrolled before, and `withdraw` takes
+        back the entries of other decisions. With `all_or_none`, one refusal leaves all unchanged.
+        """
+        entries, outcomes = list(entries), []
+        try:
+            with self._changing("add", model if entries else "") as edit:
+                withdrawn = [photo for key in set(withdraw) if (photo := decided(edit, key))]
+                for photo in withdrawn:
+                    edit.drop(photo)
+                outcomes = [admit(edit, entry, model) for entry in entries]
+                if all_or_none and any(outcome.refusal for outcome in outcomes):
+                    raise _RefusedError
+                added = sum(outcome.added for outcome in outcomes)
+                edit.summary = f"{added} entries of {len(edit.touched)} individuals"
+                if withdrawn:
+                    edit.summary += f", and {len(withdrawn)} taken back"
+                if withdrawn or any(entry.decision for entry in entries):
+                    edit.action = "review"
+        except _RefusedError:
+            return [outcome if outcome.refusal else Outcome() for outcome in outcomes]
+        return outcomes
 
     def rename(self, old: str, new: str) -> Change:
         with self._changing("rename") as edit:
-            old, new = self._known(edit.db, old), valid_name(new)
-            if has_individual(edit.db, new):
+            member, new = self._known(edit.roster, old), valid_name(new)
+            if other := member if new == member.name else rival(edit, member, new):
                 raise CatalogError(
-                    f"{self.path} has {new} already; merge them if they are one animal"
+                    f"{self} has {other.name} already; merge them if they are one animal"
                 )
-            edit.move(old, new)
-            edit.summary = f"{old} to {new}"
+            if without_photos := edit.roster.named(new):
+                edit.dismiss(without_photos)
+            photos = photos_where(edit.db, "individual = ?", member.name)
+            renamed = edit.write(replace(member, name=new))
+            for photo in photos:
+                edit.move(photo, renamed)
+            edit.summary = f"{member.name} to {new}"
         return edit.logged
 
     def merge(self, individual: str, into: str) -> Change:
+        """The one that stays keeps its facts, and takes those that only the other has."""
         with self._changing("merge") as edit:
-            individual, into = self._known(edit.db, individual), self._known(edit.db, into)
-            if individual == into:
-                raise CatalogError(f"{into} cannot be merged into itself")
-            edit.move(individual, into)
-            edit.summary = f"{individual} into {into}"
+            member, kept = self._known(edit.roster, individual), self._known(edit.roster, into)
+            if member == kept:
+                raise CatalogError(f"{kept.name} cannot be merged into itself")
+            for photo in photos_where(edit.db, "individual = ?", member.name):
+                edit.move(photo, kept)
+            edit.write(replace(member, fate=Fate.MERGED, merged_into=kept.id))
+            notes = add_facts(edit, kept, member.facts)
+            edit.summary = "; ".join([f"{member.name} into {kept.name}", *notes])
         return edit.logged
 
     def remove(self, individual: str, photo: str | None = None) -> Change:
-        """Remove an individual, or only its entries that `photos` lists as `photo`."""
+        """Remove an individual, or only the one entry that `photos` lists as `photo`."""
         with self._changing("remove") as edit:
-            individual = self._known(edit.db, individual)
-            if not edit.retire("individual = ? AND name = coalesce(?, name)", individual, photo):
-                raise CatalogError(f"{individual} has no photo called {photo} in {self.path}")
-            edit.summary = individual if photo is None else f"{photo} of {individual}"
+            member = self._known(edit.roster, individual)
+            if photo is None:
+                edit.dismiss(member)
+            else:
+                edit.drop(self._photo(edit, member, photo))
+            edit.summary = member.name if photo is None else f"{photo} of {member.name}"
+        return edit.logged
+
+    def move(self, individual: str, photo: str, to: str) -> Change:
+        """Give one photo to another individual, which may be new."""
+        with self._changing("move") as edit:
+            member, name = self._known(edit.roster, individual), valid_name(to)
+            moved = self._photo(edit, member, photo)
+            target = owner(edit, name, distinct=False)
+            if target == member:
+                raise CatalogError(f"{photo} is a photo of {member.name} already")
+            moved = edit.move(moved, target or edit.introduce(name, moved.sha256))
+            is_new = "" if target else ", which is new"
+            edit.summary = f"{photo} from {member.name} to {moved.individual}{is_new}"
+        return edit.logged
+
+    def edit(self, individual: str, cells: Mapping[str, str], photo: str | None = None) -> Change:
+        """Set an individual's facts, or the circumstances of one of its photos, from text.
+
+        The keys are a sheet's headings, and any other is a free attribute. Empty text clears one.
+        """
+        with self._changing("edit") as edit:
+            member = self._known(edit.roster, individual)
+            if photo is None:
+                facts = changed_facts(member.facts, cells)
+                for name in facts.other_names:
+                    if other := rival(edit, member, name):
+                        raise CatalogError(f"{name} is a name of {other.name} already")
+                edit.write(replace(member, facts=facts))
+            else:
+                held = self._photo(edit, member, photo)
+                edit.describe(held, changed_circumstances(held.circumstances, cells), held.decision)
+            edit.touched.add(member.name)
+            # Not the values: the log is no place for a position.
+            whose = member.name if photo is None else f"{photo} of {member.name}"
+            edit.summary = f"{', '.join(cells)} of {whose}"
         return edit.logged
 
     def undo(self) -> Change:
         """Take back the latest change that still stands. Repeat it to go further back."""
         with self._changing("undo") as edit:
-            db = edit.db
-            last = db.execute(
-                "SELECT id, action, summary, individuals FROM changes "
-                "WHERE NOT undone AND action NOT IN ('undo', 'init') ORDER BY id DESC"
+            last = edit.db.execute(
+                "SELECT id, action, summary FROM changes "
+                "WHERE undone = 0 AND action NOT IN ('undo', 'init') ORDER BY id DESC LIMIT 1"
             ).fetchone()
             if last is None:
-                raise CatalogError(f"{self.path} has no change to undo")
-            number, action, summary, individuals = last
-            db.execute("DELETE FROM entries WHERE added_by = ?", [number])
-            db.execute("DELETE FROM sources WHERE id NOT IN (SELECT source FROM entries)")
-            db.execute("UPDATE entries SET retired_by = NULL WHERE retired_by = ?", [number])
-            db.execute("UPDATE changes SET undone = 1 WHERE id = ?", [number])
-            edit.touched.update(json.loads(individuals))
+                raise CatalogError(f"{self} has no change to undo")
+            number, action, summary = last
+            edit.take_back(number)
             edit.summary = f"change {number}: {action} {summary}"
         return edit.logged
 
-    def entries(self, *, not_of_model: str | None = None) -> Iterator[tuple[int, Entry]]:
-        """Each entry with its id, read one at a time so that no lock is held in between."""
-        with self.reading() as db:
-            ids = db.execute(
-                "SELECT id FROM live WHERE model IS NOT ? ORDER BY id", [not_of_model]
-            ).fetchall()
-        for (number,) in ids:
-            with self.reading() as db:
-                row = db.execute(
-                    "SELECT individual, name, vector, photos, sha256, head, crop, crop_window "
-                    "FROM live WHERE id = ?",
-                    [number],
-                ).fetchone()
-            if row is not None:
-                individual, name, vector, photos, *crop = row
-                yield number, Entry(individual, name, unpacked(vector), _crop(*crop), photos)
+    def replace_vectors(self, vectors: Mapping[int, Vector | None], model: str) -> bool:
+        """Move every photo, by id, to another model as one change. None drops the photo.
 
-    def crops(self, individual: str, most: int) -> list[Crop]:
-        """An individual's newest stored crops. A bundle's own catalog has none."""
-        with self.reading() as db:
-            rows = db.execute(
-                "SELECT sha256, head, crop, crop_window FROM live "
-                "WHERE individual = ? AND crop IS NOT NULL ORDER BY source DESC LIMIT ?",
-                [individual, most],
-            )
-            return [crop for row in rows if (crop := _crop(*row))]
-
-    def replace_vectors(self, vectors: Iterable[tuple[int, Vector | None]], model: str) -> None:
-        """Move entries, by id, to another model as one change. None drops the entry."""
+        Returns False, and changes nothing, if one that was enrolled meanwhile is not among them.
+        """
         with self._changing("reembed") as edit:
-            for number, vector in vectors:
-                for individual, source, _, _ in edit.retire("id = ?", number):
-                    if vector is not None:
-                        edit.insert(individual, source, model, packed(vector))
-            if live_model(edit.db, other_than=model):
-                raise CatalogError(f"{self.path} changed meanwhile: run reembed again")
+            photos = photos_where(edit.db, "model <> ?", model)
+            if any(photo.id not in vectors for photo in photos):
+                return False
+            for photo in photos:
+                if (vector := vectors[photo.id]) is None:
+                    edit.drop(photo)
+                else:
+                    edit.embed(photo, model, packed(vector))
             edit.summary = f"{len(edit.touched)} individuals"
+        return True
 
     def require_writable(self) -> None:
         if self.read_only:
@@ -204,47 +213,41 @@ class Catalog:
                 "callosity catalog init --from-shipped makes a copy to change"
             )
 
-    def require_model(self, db: sqlite3.Connection, model: str) -> None:
-        if (present := live_model(db)) not in {"", model}:
-            raise CatalogError(
-                f"{self.path} holds vectors of model {present}, and this bundle is model {model}: "
-                f"run callosity catalog reembed --catalog {self.path}"
-            )
-
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        """A connection that sees the catalog as of one moment."""
-        with self._transaction("DEFERRED") as db:
-            yield db
-
-    @contextmanager
-    def _changing(self, action: str) -> Iterator[Edit]:
+    def _changing(self, action: str, model: str = "") -> Iterator[Edit]:
+        """`model` is that of the vectors that the change brings, if it brings any."""
         self.require_writable()
-        with self._transaction("IMMEDIATE") as db:
+        upgrade(self.database)
+        with self.database.transaction(write=True) as db:
+            checked_version(self.database, db)
+            if model and (present := live_model(db)) not in {"", model}:
+                raise CatalogError(
+                    f"{self} holds vectors of model {present}, so it takes none of model {model}"
+                )
             edit = Edit(db, action)
             yield edit
             if edit.touched:
                 edit.log()
+        self.database.count_commit()
 
-    @contextmanager
-    def _transaction(self, kind: str) -> Iterator[sqlite3.Connection]:
-        # Even a reader opens it writable if it can, to roll back what a killed writer left.
-        uri = f"{self.path.absolute().as_uri()}?mode={'ro' if self.read_only else 'rw'}"
-        try:
-            with closing(sqlite3.connect(uri, _LOCK_WAIT_S, isolation_level=None, uri=True)) as db:
-                db.execute(f"BEGIN {kind}")
-                yield db
-                db.execute("COMMIT")
-        except sqlite3.Error as error:
-            raise CatalogError(f"{self.path} cannot be used: {error}") from error
-
-    def _known(self, db: sqlite3.Connection, text: str) -> str:
-        if not has_individual(db, name := individual_name(text)):
-            raise CatalogError(f"{self.path} has no individual called {name}")
-        return name
+    def _photo(self, edit: Edit, member: Member, text: str) -> Photo:
+        photos = photos_where(edit.db, "individual = ?", member.name)
+        by_id = {f"{start}#{p.id}": p for p in photos for start in ("", p.name)}
+        if (photo := (by_id | listed_names(photos)).get(text)) is None:
+            raise CatalogError(f"{member.name} has no photo called {text} in {self}")
+        return photo
 
 
-def _crop(digest: str, head: str, jpeg: bytes | None, window: str) -> Crop | None:
-    return (
-        Crop(digest, tuple(json.loads(head)), jpeg, Window(*json.loads(window))) if jpeg else None
-    )
+def _create(location: Location, original: CatalogReader | None, *, own_history: bool) -> Catalog:
+    """In one transaction, so that of two calls at once one is refused, and a kill leaves none."""
+    database = open_database(location)
+    with database.transaction(write=True, create=True) as db:
+        if database.version(db) is not None:
+            raise _ExistsError(f"{database.location} exists already")
+        create_tables(database, db)
+        if original:
+            with original.reading() as source:
+                copy_tables(source, db)
+        if not own_history:  # so that what it starts with is not undone by accident
+            db.execute("UPDATE changes SET action = 'init'")
+    return Catalog(location)

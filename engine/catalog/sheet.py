@@ -1,0 +1,182 @@
+"""Reads the sighting record from a label sheet: when, where, and what is known of whom."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import date, datetime
+
+from callosity.engine.catalog.entries import Circumstances, Enrolment, Facts
+from callosity.engine.catalog.facts import (
+    ENCOUNTER_COLUMNS,
+    FIELDS,
+    MAX_TEXT_LENGTH,
+    PLACE_COLUMNS,
+    changed_facts,
+    completed_facts,
+    field_name,
+)
+from callosity.engine.errors import CatalogError, LabelError
+from callosity.engine.images.positions import position
+from callosity.engine.labels.positions import is_position_column, position_of_row
+from callosity.engine.labels.reader import Label, refuse, used_columns
+from callosity.engine.labels.sheets import column_name, is_blank
+from callosity.engine.labels.times import is_time_column, times_of_rows
+from callosity.engine.names import is_no_name, spelling
+from callosity.engine.request import Request
+
+ATTRIBUTE = "attribute_"
+"""A column whose name starts so is a free attribute of the individual."""
+_CHECKSUM_COLUMNS = ("sha256", "sha_256", "checksum")
+
+
+def labelled_photos(labels: Sequence[Label], *, passports: bool) -> list[tuple[str, Request]]:
+    """Each label's name and photo. Missing and conflicting names are all refused up front."""
+    problems = [f"{label.image} has no individual" for label in labels if not label.individual]
+    names: dict[object, dict[str, str]] = defaultdict(dict)
+    photos = []
+    for label in labels:
+        if passports or (label.pose is None and label.box is None):
+            if not is_no_name(label.individual):
+                names[label.image][spelling(label.individual)] = label.individual
+            request = Request(label.image, passport=passports)
+        else:
+            request = Request(
+                label.image,
+                keypoints=None if label.pose is None else label.pose.tolist(),
+                box=label.box,
+            )
+        photos.append((label.individual, request))
+    problems += [
+        f"{image} is labelled {' and '.join(sorted(given.values()))}, "
+        "with no box or key points to tell them apart"
+        for image, given in names.items()
+        if len(given) > 1
+    ]
+    refuse(problems)
+    return photos
+
+
+def read_enrolments(
+    labels: Sequence[Label],
+    *,
+    passports: bool = False,
+    attributes: Collection[str] = (),
+    ignored: Collection[str] = (),
+) -> list[Enrolment]:
+    """The labels with all that their rows say. Every faulty row is named in one `LabelError`.
+
+    The columns `attributes` are kept as free attributes, and the columns `ignored` are not read.
+    """
+    kept, skipped = set(map(column_name, attributes)), set(map(column_name, ignored))
+    if absent := sorted((kept | skipped) - set(_columns(labels))):
+        raise LabelError(f"the labels have no column called '{absent[0]}'")
+    rows = [{c: cell for c, cell in label.cells.items() if c not in skipped} for label in labels]
+    photos = labelled_photos(labels, passports=passports)
+    enrolments, problems = [], []
+    known: dict[str, Facts] = defaultdict(Facts)
+    for (name, request), row, time in zip(photos, rows, times_of_rows(rows), strict=True):
+        try:
+            facts = _facts(row, kept)
+            enrolments.append(Enrolment(name, request, _seen(row, time), facts, _checksum(row)))
+        except (ValueError, CatalogError) as error:
+            problems.append(f"{request.name}: {error}")
+            continue
+        if facts != Facts() and not is_no_name(name):
+            known[spelling(name)], differences = completed_facts(known[spelling(name)], facts)
+            problems += [f"{request.name}: an earlier row gives {name} {d}" for d in differences]
+    refuse(problems)
+    return enrolments
+
+
+def unused_columns(
+    labels: Sequence[Label], keypoints: Sequence[str], also_used: Iterable[str] = ()
+) -> list[str]:
+    """Those that hold something, and that neither `read_labels` nor `read_enrolments` reads."""
+    filled = {column for label in labels for column, cell in label.cells.items() if cell}
+    used = {*used_columns(keypoints), *map(column_name, also_used)}
+    for synonyms in (PLACE_COLUMNS, ENCOUNTER_COLUMNS, _CHECKSUM_COLUMNS):
+        used.update(_first(label.cells, synonyms)[0] for label in labels)
+    return [
+        column
+        for column in _columns(labels)
+        if column in filled - used
+        and not (_is_fact(column) or is_time_column(column) or is_position_column(column))
+    ]
+
+
+def changed_circumstances(known: Circumstances, cells: Mapping[str, str]) -> Circumstances:
+    """With what these cells of a row give in its place. An empty cell clears its part."""
+    row = {column_name(heading): text.strip() for heading, text in cells.items()}
+    try:
+        given = checked(_seen(row, times_of_rows([row])[0]))
+    except (ValueError, LabelError) as error:
+        raise CatalogError(str(error)) from error
+    for column in row:
+        if is_time_column(column):
+            known = replace(known, time=given.time)
+        elif is_position_column(column):
+            known = replace(known, latitude=given.latitude, longitude=given.longitude)
+        elif column in PLACE_COLUMNS:
+            known = replace(known, place=given.place)
+        elif column in ENCOUNTER_COLUMNS:
+            known = replace(known, encounter=given.encounter)
+        else:
+            raise CatalogError(f"a photo has a time, position, place and encounter, no {column}")
+    return known
+
+
+def checked(seen: Circumstances) -> Circumstances:
+    """As a catalog stores them. Raises `ValueError` with a sentence."""
+    try:
+        kind = datetime if len(seen.time) > len("2024-02-25") else date
+        time = kind.fromisoformat(seen.time).isoformat() if seen.time else ""
+    except ValueError as error:
+        raise ValueError(f"the time '{seen.time}' is not like 2024-02-25T14:30:00") from error
+    if max(len(seen.place), len(seen.encounter)) > MAX_TEXT_LENGTH:
+        raise ValueError(f"a place or an encounter has at most {MAX_TEXT_LENGTH} characters")
+    if seen.latitude is None and seen.longitude is None:
+        return replace(seen, time=time)
+    if (
+        seen.latitude is None
+        or seen.longitude is None
+        or (place := position(seen.latitude, seen.longitude)) is None
+    ):
+        raise ValueError("the latitude and longitude are no place")
+    return Circumstances(time, *place, seen.place, seen.encounter)
+
+
+def _seen(row: Mapping[str, str], time: date | None) -> Circumstances:
+    latitude, longitude = position_of_row(row) or (None, None)
+    place, encounter = _first(row, PLACE_COLUMNS)[1], _first(row, ENCOUNTER_COLUMNS)[1]
+    return Circumstances(time.isoformat() if time else "", latitude, longitude, place, encounter)
+
+
+def _facts(row: Mapping[str, str], attributes: Collection[str]) -> Facts:
+    cells = {
+        column.removeprefix(ATTRIBUTE): cell
+        for column, cell in row.items()
+        if (_is_fact(column) or column in attributes) and not is_blank(cell)
+    }
+    return changed_facts(Facts(), cells)
+
+
+def _checksum(row: Mapping[str, str]) -> str:
+    column, text = _first(row, _CHECKSUM_COLUMNS)
+    checksum = text.lower().removeprefix("sha256:")
+    if not re.fullmatch("([0-9a-f]{64})?", checksum):
+        raise ValueError(f"{column} is '{text}', which is not a SHA-256")
+    return checksum
+
+
+def _is_fact(column: str) -> bool:
+    return column.startswith(ATTRIBUTE) or field_name(column) in FIELDS
+
+
+def _first(row: Mapping[str, str], columns: Sequence[str]) -> tuple[str, str]:
+    """The first of these columns that holds something, and its cell."""
+    return next(((c, row[c]) for c in columns if not is_blank(row.get(c, ""))), ("", ""))
+
+
+def _columns(labels: Sequence[Label]) -> list[str]:
+    return list(dict.fromkeys(column for label in labels for column in label.cells))
