@@ -1,32 +1,35 @@
-"""`callosity catalog`."""
+"""`callosity catalog`: the commands that fill a catalog and change it."""
 
-from dataclasses import asdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Exit, Option, Typer
 
-from callosity.cli import options
-from callosity.cli.output import note, print_json, print_rows, tracked
+from callosity.cli import options, record
+from callosity.cli.options import CatalogOrServer, OwnCatalog, open_catalog
+from callosity.cli.output import note, print_json, print_line, tracked
 
 if TYPE_CHECKING:
-    from callosity.engine.catalog.entries import Change
-    from callosity.engine.catalog.store import Catalog
-    from callosity.server.client import RemoteCatalog
+    from callosity.engine.answers import EnrolReport
+    from callosity.engine.catalog.entries import Change, Enrolment
+    from callosity.engine.identify.chain import IdentifyChain
 
 app = Typer(
     help="Keep a catalog of known individuals.", no_args_is_help=True, rich_markup_mode=None
 )
 
-File = Annotated[Path, Option("--catalog", metavar="FILE", help="The catalog.")]
-FileOrServer = Annotated[
-    Path | None, Option("--catalog", metavar="FILE", help="The catalog, unless --server is given.")
+Distinct = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="It is a new individual, though another has nearly its name."),
 ]
+_PHOTO_HELP = "as `catalog list INDIVIDUAL` names it"
 
 
 @app.command()
 def init(
-    catalog: File,
+    catalog: OwnCatalog,
     from_shipped: Annotated[
         bool, Option("--from-shipped", help="Start with the bundle's own individuals.")
     ] = False,
@@ -38,7 +41,7 @@ def init(
     from callosity.engine.catalog.store import Catalog
 
     created = Catalog.create(catalog, bundled_catalog(Bundle(models)) if from_shipped else None)
-    note(f"created {catalog} with {len(created.individuals())} individuals")
+    note(f"created {created} with {len(created.individuals())} individuals")
 
 
 @app.command()
@@ -49,120 +52,145 @@ def add(
             metavar="LABELS...", help="A label file, or a folder with a folder per individual."
         ),
     ],
-    catalog: FileOrServer = None,
+    catalog: CatalogOrServer = None,
     models: options.Models = None,
     passports: options.Passports = False,
     split: options.Splits = None,
+    attribute: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Keep this column as an attribute of the individual."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Leave this column out of the sighting record."),
+    ] = None,
+    overrule: Annotated[
+        list[str] | None,
+        Option(metavar="PHOTO", help="Enrol this photo even if it seems to show no head."),
+    ] = None,
+    distinct: Distinct = None,
     server: options.Server = None,
     backend: options.Backend = "auto",
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Enrol labelled photos, creating the catalog if there is none."""
-    from callosity.engine.answers import as_json as error_json
-    from callosity.engine.catalog.enrolment import labelled_photos
-    from callosity.engine.catalog.store import Catalog
+    """Enrol labelled photos, creating the catalog if there is none. Options may be repeated."""
+    from callosity.engine import Catalog, Engine
+    from callosity.engine.catalog.sheet import overruled, read_enrolments, unused_columns
     from callosity.engine.labels.reader import read_labels
 
-    _require_one(catalog, server)
-    is_new = catalog is not None and not catalog.exists()
-    with options.open_target(
-        models, None if is_new else catalog, backend, device, server
-    ) as target:
-        photos = labelled_photos(
-            read_labels(labels, target.info().keypoints, split or ()), passports=passports
-        )
-        if catalog and is_new:  # only now, so that a call that cannot start leaves no file
-            target = options.open_target(
-                models, Catalog.create(catalog).path, backend, device, None
-            )
-        report = target.enrol(tracked(photos, len(photos), "Enrolling"))
-    if as_json:
-        print_json(
-            {
-                "added": report.added,
-                "present": report.present,
-                "refused": list(map(error_json, report.refused)),
-            }
-        )
-    else:
-        for error in report.refused:
-            note(f"not added: {error}")
-        print(
-            f"{len(report.added)} added, {len(report.present)} there already, "
-            f"{len(report.refused)} not added"
-        )
-    raise Exit(int(bool(report.refused)))
+    options.require_one(catalog, server)
+    existing = catalog if catalog is not None and Catalog.exists(catalog) else None
+    with options.open_target(models, existing, backend, device, server) as target:
+        keypoints, kept, ignored = target.info().keypoints, attribute or [], ignore or []
+        rows = read_labels(labels, keypoints, split or ())
+        enrolments = read_enrolments(rows, passports=passports, attributes=kept, ignored=ignored)
+        enrolments = overruled(enrolments, overrule or (), distinct or ())
+        if unused := unused_columns(rows, keypoints, kept + ignored):
+            note(f"columns not used: {', '.join(unused)}; --attribute COLUMN keeps one")
+        # Only now, so that a call that cannot start leaves no file.
+        if catalog is not None and isinstance(target, Engine):
+            target = Engine.sharing(target.chain, Catalog.open_or_create(catalog))
+        report = target.enrol(tracked(enrolments, len(enrolments), "Enrolling"))
+    _finish(report, as_json=as_json)
 
 
-@app.command("list")
-def list_(
-    individual: Annotated[
-        str | None, Argument(help="List this individual's photos instead.")
-    ] = None,
-    catalog: options.CatalogFile = None,
+@app.command("import")
+def import_(
+    other: Annotated[str, Argument(help="Another catalog's file or URL, which stays as it is.")],
+    catalog: OwnCatalog,
+    prefix: Annotated[
+        str, Option(metavar="TEXT", help="Put this before the other's names, to keep them apart.")
+    ] = "",
+    distinct: Distinct = None,
     models: options.Models = None,
-    server: options.Server = None,
+    backend: options.Backend = "auto",
+    device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """List the individuals."""
-    from callosity.engine.bundles.bundle import Bundle
-    from callosity.engine.catalog.gallery import bundled_catalog
+    """Merge a colleague's catalog into this one."""
+    from callosity.engine.catalog.importing import import_catalog
+    from callosity.engine.catalog.store import Catalog
 
-    opened = _open(catalog, server) if catalog or server else bundled_catalog(Bundle(models))
-    if individual is None:
-        print_rows(
-            ({"individual": i.name, "photos": i.photos} for i in opened.individuals()),
-            as_json=as_json,
-        )
-    else:
-        print_rows(({"photo": name} for name in opened.photos(individual)), as_json=as_json)
+    ours, theirs = Catalog(catalog), Catalog(other)
+    is_same_model = len({ours.model(), theirs.model()} - {""}) < 2
+    chain = None if is_same_model else _chain(models, backend, device)
+    report = import_catalog(ours, theirs, chain, prefix=prefix, distinct=distinct or ())
+    _finish(report, as_json=as_json)
 
 
 @app.command()
-def log(
-    catalog: FileOrServer = None, server: options.Server = None, as_json: options.Json = False
+def edit(
+    individual: str,
+    facts: Annotated[
+        list[str],
+        Argument(
+            metavar="FIELD=VALUE...",
+            help="sex, birth_year, death, other_names or any attribute. No value clears it.",
+        ),
+    ],
+    photo: Annotated[
+        str | None,
+        Option(help=f"Set the time, position, place or encounter of this photo, {_PHOTO_HELP}."),
+    ] = None,
+    catalog: CatalogOrServer = None,
+    server: options.Server = None,
 ) -> None:
-    """List every change, with its time and model."""
-    print_rows(map(asdict, _open(catalog, server).history()), as_json=as_json)
+    """Set what is known of an individual, or of one of its photos."""
+    if not all("=" in fact for fact in facts):
+        raise BadParameter("write each as sex=female is", param_hint="FIELD=VALUE")
+    cells = dict(fact.split("=", 1) for fact in facts)
+    _report(open_catalog(catalog, server).edit(individual, cells, photo))
 
 
 @app.command()
-def rename(old: str, new: str, catalog: FileOrServer = None, server: options.Server = None) -> None:
+def rename(
+    old: str, new: str, catalog: CatalogOrServer = None, server: options.Server = None
+) -> None:
     """Give an individual another name."""
-    _report(_open(catalog, server).rename(old, new))
+    _report(open_catalog(catalog, server).rename(old, new))
 
 
 @app.command()
 def merge(
-    individual: str, into: str, catalog: FileOrServer = None, server: options.Server = None
+    individual: str, into: str, catalog: CatalogOrServer = None, server: options.Server = None
 ) -> None:
-    """Move all of one individual's photos to another."""
-    _report(_open(catalog, server).merge(individual, into))
+    """Move all of one individual's photos and facts to another."""
+    _report(open_catalog(catalog, server).merge(individual, into))
+
+
+@app.command()
+def move(
+    individual: str,
+    to: Annotated[str, Argument(help="Another individual, which may be new.")],
+    photo: Annotated[str, Option(help=f"The photo, {_PHOTO_HELP}.")],
+    catalog: CatalogOrServer = None,
+    server: options.Server = None,
+) -> None:
+    """Give one photo to another individual."""
+    _report(open_catalog(catalog, server).move(individual, photo, to))
 
 
 @app.command()
 def remove(
     individual: str,
-    photo: Annotated[
-        str | None, Option(help="Only this photo, as `catalog list INDIVIDUAL` names it.")
-    ] = None,
-    catalog: FileOrServer = None,
+    photo: Annotated[str | None, Option(help=f"Only this photo, {_PHOTO_HELP}.")] = None,
+    catalog: CatalogOrServer = None,
     server: options.Server = None,
 ) -> None:
     """Remove an individual, or one of its photos."""
-    _report(_open(catalog, server).remove(individual, photo))
+    _report(open_catalog(catalog, server).remove(individual, photo))
 
 
 @app.command()
-def undo(catalog: FileOrServer = None, server: options.Server = None) -> None:
+def undo(catalog: CatalogOrServer = None, server: options.Server = None) -> None:
     """Take back the latest change. Repeat it to go further back."""
-    _report(_open(catalog, server).undo())
+    _report(open_catalog(catalog, server).undo())
 
 
 @app.command()
 def reembed(
-    catalog: File,
+    catalog: OwnCatalog,
     models: options.Models = None,
     drop_missing: Annotated[
         bool, Option("--drop-missing", help="Drop the entries that have no stored crop.")
@@ -171,32 +199,45 @@ def reembed(
     device: options.Device = "auto",
 ) -> None:
     """Move a catalog to another model, from its stored crops."""
-    from callosity.engine.backends.choice import load_bundle
-    from callosity.engine.bundles.bundle import Bundle
     from callosity.engine.catalog import reembedding
     from callosity.engine.catalog.store import Catalog
-    from callosity.engine.identify.chain import IdentifyChain
 
-    opened, bundle = Catalog(catalog), Bundle(models)
-    moved, dropped = reembedding.reembed(
-        opened, IdentifyChain(load_bundle(bundle, backend, device)), drop_missing=drop_missing
-    )
+    opened, chain = Catalog(catalog), _chain(models, backend, device)
+    moved, dropped = reembedding.reembed(opened, chain, drop_missing=drop_missing)
     for individual in dropped:
         note(f"dropped an entry of {individual}, which has no stored crop")
-    print(f"{moved} entries moved to model {bundle.model_id}")
+    print(f"{moved} entries moved to model {chain.bundle.model_id}")
 
 
-def _open(catalog: Path | None, server: str | None) -> "Catalog | RemoteCatalog":
-    from callosity.engine.catalog.store import Catalog
-
-    _require_one(catalog, server)
-    return options.connect(server or "").catalog if catalog is None else Catalog(catalog)
+app.command("list")(record.list_)
+for command in (record.show, record.log, record.audit, record.export, record.backup):
+    app.command()(command)
 
 
-def _require_one(catalog: Path | None, server: str | None) -> None:
-    if (catalog is None) == (server is None):
-        raise BadParameter("give either --catalog or --server")
+def _chain(models: Path | None, backend: str, device: str) -> "IdentifyChain":
+    from callosity.engine.backends.choice import load_bundle
+    from callosity.engine.bundles.bundle import Bundle
+    from callosity.engine.identify.chain import IdentifyChain
+
+    return IdentifyChain(load_bundle(Bundle(models), backend, device))
 
 
 def _report(change: "Change") -> None:
-    print(f"{change.action} {change.summary}")
+    print_line(f"{change.action} {change.summary}")
+
+
+def _finish(report: "EnrolReport", *, as_json: bool) -> None:
+    from callosity.engine.answers import as_json as error_json
+
+    for remark in report.notes:
+        note(remark)
+    if as_json:
+        print_json(vars(report) | {"refused": list(map(error_json, report.refused))})
+    else:
+        for error in report.refused:
+            note(f"not added: {error}")
+        print(
+            f"{len(report.added)} added, {len(report.present)} there already, "
+            f"{len(report.refused)} not added"
+        )
+    raise Exit(int(bool(report.refused)))

@@ -10,10 +10,11 @@ from typer import Argument, BadParameter, Option
 from callosity.cli.output import note
 
 if TYPE_CHECKING:
-    from callosity.engine import Engine
+    from callosity.engine import Catalog, Engine
     from callosity.engine.answers import BundleInfo
     from callosity.engine.catalog.database import Location
     from callosity.server import Client
+    from callosity.server.client import RemoteCatalog
 
 TRAINING_MODULES = ("torch", "torchvision", "timm", "onnx", "onnxscript", "cachetools")
 
@@ -44,6 +45,13 @@ CatalogFile = Annotated[
         metavar="FILE",
         help="A catalog's file or postgresql:// URL, in place of the bundle's own.",
     ),
+]
+OwnCatalog = Annotated[
+    str, Option("--catalog", metavar="FILE", help="The catalog's file or postgresql:// URL.")
+]
+CatalogOrServer = Annotated[
+    str | None,
+    Option("--catalog", metavar="FILE", help="The catalog's file or URL, unless --server is given."),
 ]
 Where = Annotated[
     list[str] | None,
@@ -117,6 +125,18 @@ def open_engine(
     engine = Engine(bundle.folder, catalog, backend=backend, device=device)
     _announce(engine.info())
     return engine
+
+
+def open_catalog(catalog: str | None, server: str | None) -> "Catalog | RemoteCatalog":
+    from callosity.engine import Catalog
+
+    require_one(catalog, server)
+    return connect(server or "").catalog if catalog is None else Catalog(catalog)
+
+
+def require_one(catalog: str | None, server: str | None) -> None:
+    if (catalog is None) == (server is None):
+        raise BadParameter("give either --catalog or --server")
 
 
 def chain_of(models: Path | None, *, segment: bool) -> str:

@@ -8,7 +8,7 @@ from callosity.engine.catalog.facts import completed_circumstances, completed_fa
 from callosity.engine.catalog.queries import crop_of, holding, photos_where
 from callosity.engine.catalog.roster import Fate, Member
 from callosity.engine.errors import CatalogError, Cause, PhotoError
-from callosity.engine.names import valid_name
+from callosity.engine.names import individual_name, valid_name
 
 
 def admit(edit: Edit, entry: Entry, model: str) -> Outcome:
@@ -62,7 +62,7 @@ def owner(edit: Edit, name: str, *, distinct: bool) -> Member | None:
 
 
 def _admit(edit: Edit, entry: Entry, model: str, earlier: Photo | None) -> Outcome:
-    held = holding(edit.db, entry.crop) if entry.crop else None
+    held = holding(edit.db, entry.crop) if entry.crop else _same_mean(edit, entry)
     try:
         member, name = _whose(edit, entry)
     except CatalogError as error:
@@ -71,8 +71,8 @@ def _admit(edit: Edit, entry: Entry, model: str, earlier: Photo | None) -> Outco
     if held and not is_own and held.individual != name:
         problem = f"is in the catalog as {held.individual}, so it cannot be {name} too"
         return Outcome(held, refusal=PhotoError.of(entry.name, Cause.CONFLICT, problem))
-    notes = [] if entry.individual_id else _remarks(edit, entry, member, name)
-    member = member or edit.introduce(name, entry.sha256)
+    notes = _remarks(edit, entry, member, name)
+    member = member or edit.introduce(name, entry.sha256, entry.individual_id)
     notes += add_facts(edit, member, entry.facts)
     if held and not is_own:
         known, differing = completed_circumstances(held.circumstances, entry.circumstances)
@@ -82,6 +82,12 @@ def _admit(edit: Edit, entry: Entry, model: str, earlier: Photo | None) -> Outco
         photo = edit.describe(edit.move(held, member), entry.circumstances, entry.decision)
         return Outcome(photo, added=held.individual != name, notes=tuple(notes))
     return Outcome(edit.store(member, entry, model), added=True, notes=tuple(notes))
+
+
+def _same_mean(edit: Edit, entry: Entry) -> Photo | None:
+    """Two catalogs that began as one bundle's both hold its means, under the bundle's names."""
+    means = photos_where(edit.db, "sha256 IS NULL AND live.name = ?", entry.name)
+    return next(iter(means), None)
 
 
 def _whose(edit: Edit, entry: Entry) -> tuple[Member | None, str]:
@@ -98,8 +104,8 @@ def _whose(edit: Edit, entry: Entry) -> tuple[Member | None, str]:
 def _remarks(edit: Edit, entry: Entry, member: Member | None, name: str) -> list[str]:
     """Where a name was not taken at its face value, or perhaps should not have been."""
     if member:
-        given = valid_name(entry.individual)
-        return [] if given == name else [f"{given} is taken to be {name}"]
+        given = individual_name(entry.individual)
+        return [] if given in {name, ""} else [f"{given} is taken to be {name}"]
     former = edit.roster.last_called(name)
     if former and former.fate is Fate.PRESENT and former.name != name:
         return [f"{name} is a new individual; the one that had that name is now {former.name}"]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import astuple, replace
 from datetime import UTC, datetime
+from itertools import chain
 
 from callosity.engine.catalog.database import Connection
 from callosity.engine.catalog.entries import Change, Circumstances, Entry, Photo
@@ -26,11 +27,14 @@ class Edit:
         self._number = last_id(db, "changes") + 1
         self._model_before = live_model(db)
 
-    def introduce(self, name: str, checksum: str | None) -> Member:
-        """The individual of this name, new unless one is present. `checksum` is its photo's."""
+    def introduce(self, name: str, checksum: str | None, known_as: str = "") -> Member:
+        """The individual of this name, which is new unless one is present.
+
+        `checksum` is its first photo's, and `known_as` the id that it has in another catalog.
+        """
         if member := self.roster.named(name):
             return member
-        ids = lasting_ids(name, checksum)
+        ids = filter(None, chain([known_as], lasting_ids(name, checksum)))
         return self.write(Member(next(i for i in ids if not self.roster.with_id(i)), name))
 
     def write(self, member: Member) -> Member:

@@ -10,7 +10,7 @@ from callosity.engine.bundles.bundle import sha256
 from callosity.engine.catalog.entries import Circumstances, Enrolment, Entry, Facts
 from callosity.engine.catalog.facts import completed_circumstances, completed_facts
 from callosity.engine.catalog.sheet import checked
-from callosity.engine.catalog.sheet import labelled_photos as labelled_photos
+from callosity.engine.catalog.sheet import labelled_photos as labelled_photos  # TEMPORARY
 from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import CatalogError, Cause, PhotoError
 from callosity.engine.identify.chain import IdentifyChain
@@ -49,7 +49,7 @@ def as_entry(enrolment: Enrolment, seen: EmbeddedPhoto | PhotoError) -> Entry | 
     return PhotoError.caught(lambda result: _entry(enrolment, result), seen)
 
 
-def record(catalog: Catalog, model: str, results: Iterable[Entry | PhotoError]) -> EnrolReport:
+def record(catalog: Catalog, model: str, results: Iterable[Entry | PhotoError], action: str = "add") -> EnrolReport:
     """Add the entries as one change, and say what became of each photo."""
     entries, refused = [], []
     for result in results:
@@ -58,7 +58,7 @@ def record(catalog: Catalog, model: str, results: Iterable[Entry | PhotoError]) 
         else:
             entries.append(result)
     added, present, notes = [], [], list[str]()
-    for entry, outcome in zip(entries, catalog.enrol(entries, model), strict=True):
+    for entry, outcome in zip(entries, catalog.enrol(entries, model, action=action), strict=True):
         notes += outcome.notes
         if outcome.refusal:
             refused.append(outcome.refusal)

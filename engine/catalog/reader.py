@@ -1,6 +1,7 @@
 """All that can be asked of a catalog."""
 
 import difflib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -129,6 +130,13 @@ class CatalogReader:
         """The entry of the same head in the same file."""
         with self.reading() as db:
             return queries.holding(db, crop)
+
+    def removed_heads(self) -> set[tuple[str, tuple[float, ...]]]:
+        """The `Crop.sha256` and `Crop.head` of each entry that was taken out, and is still out."""
+        query = "SELECT sha256, head FROM {} WHERE sha256 IS NOT NULL"
+        with self._as_stored() as db:
+            rows = db.execute(f"{query.format('sources')} EXCEPT {query.format('live')}")
+            return {(checksum, tuple(json.loads(head))) for checksum, head in rows}
 
     def crop(self, photo: int) -> Crop | None:
         """By a photo's id. A mean has none."""

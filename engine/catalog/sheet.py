@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
+from pathlib import Path
 
 from callosity.engine.catalog.entries import Circumstances, Enrolment, Facts
 from callosity.engine.catalog.facts import (
@@ -23,7 +24,7 @@ from callosity.engine.labels.reader import Label, refuse, used_columns
 from callosity.engine.labels.sheets import column_name, is_blank
 from callosity.engine.labels.times import is_time_column, times_of_rows
 from callosity.engine.names import is_no_name, spelling
-from callosity.engine.request import Request
+from callosity.engine.request import Request, as_request
 
 ATTRIBUTE = "attribute_"
 """A column whose name starts so is a free attribute of the individual."""
@@ -102,6 +103,29 @@ def unused_columns(
         for column in _columns(labels)
         if column in filled - used
         and not (_is_fact(column) or is_time_column(column) or is_position_column(column))
+    ]
+
+
+def overruled(
+    enrolments: Sequence[Enrolment], photos: Iterable[str], distinct: Iterable[str]
+) -> list[Enrolment]:
+    """With the user's word that these photos show heads, and that these names are new.
+
+    A photo is named by its path, or by as much of its end as tells it from the others.
+    """
+    paths = [Path(as_request(enrolment.photo).name).absolute() for enrolment in enrolments]
+    trusted = set()
+    for photo in map(Path, photos):
+        meant = {path for path in paths if path == photo.absolute()} or {
+            path for path in paths if path.parts[-len(photo.parts) :] == photo.parts
+        }
+        if len(meant) != 1:
+            raise LabelError(f"{photo} must name one of the labelled photos, and fits {len(meant)}")
+        trusted |= meant
+    names = set(map(spelling, distinct))
+    return [
+        replace(each, overrule=path in trusted, distinct=spelling(each.individual) in names)
+        for each, path in zip(enrolments, paths, strict=True)
     ]
 
 

@@ -75,6 +75,7 @@ class Catalog(CatalogReader):
         withdraw: Iterable[str] = (),
         *,
         all_or_none: bool = False,
+        action: str = "add",
     ) -> list[Outcome]:
         """Add entries as one change, after a look at their names. No head is added twice.
 
@@ -83,7 +84,7 @@ class Catalog(CatalogReader):
         """
         entries, outcomes = list(entries), []
         try:
-            with self._changing("add", model if entries else "") as edit:
+            with self._changing(action, model if entries else "") as edit:
                 withdrawn = [photo for key in set(withdraw) if (photo := decided(edit, key))]
                 for photo in withdrawn:
                     edit.drop(photo)

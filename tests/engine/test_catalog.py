@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from callosity.engine import Catalog, Engine, Request, Upload
 from callosity.engine.backends.choice import load_bundle
 from callosity.engine.bundles.bundle import Bundle
-from callosity.engine.catalog.enrolment import reembed
+from callosity.engine.catalog.reembedding import reembed
 from callosity.engine.catalog.entries import Entry
 from callosity.engine.catalog.gallery import LiveGallery
 from callosity.engine.errors import CatalogError
