@@ -1,7 +1,5 @@
 """`callosity catalog`: the commands that fill a catalog and change it."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +11,7 @@ from callosity.cli.output import note, print_json, print_line, tracked
 
 if TYPE_CHECKING:
     from callosity.engine.answers import EnrolReport
-    from callosity.engine.catalog.entries import Change, Enrolment
+    from callosity.engine.catalog.entries import Change
     from callosity.engine.identify.chain import IdentifyChain
 
 app = Typer(

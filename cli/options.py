@@ -51,7 +51,9 @@ OwnCatalog = Annotated[
 ]
 CatalogOrServer = Annotated[
     str | None,
-    Option("--catalog", metavar="FILE", help="The catalog's file or URL, unless --server is given."),
+    Option(
+        "--catalog", metavar="FILE", help="The catalog's file or URL, unless --server is given."
+    ),
 ]
 Where = Annotated[
     list[str] | None,

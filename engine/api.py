@@ -42,13 +42,23 @@ class Identifying(ABC):
         return self._identify(Request(photo, top, passport, keypoints, box, where=where))
 
     def identify_many(
-        self, photos: Iterable[Source | Request], *, top: int = DEFAULT_TOP, passport: bool = False, where: Sequence[str] = ()
+        self,
+        photos: Iterable[Source | Request],
+        *,
+        top: int = DEFAULT_TOP,
+        passport: bool = False,
+        where: Sequence[str] = (),
     ) -> Iterator[Answer]:
         """An `Identification` or a `PhotoError` for each photo, in order, in constant memory."""
         return self._identify_many(as_requests(photos, top, passport=passport, where=where))
 
     def identify_together(
-        self, photos: Iterable[Source | Request], *, top: int = DEFAULT_TOP, passport: bool = False, where: Sequence[str] = ()
+        self,
+        photos: Iterable[Source | Request],
+        *,
+        top: int = DEFAULT_TOP,
+        passport: bool = False,
+        where: Sequence[str] = (),
     ) -> Ranking:
         """One ranking from several photos of one animal.
 

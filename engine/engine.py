@@ -17,9 +17,9 @@ from callosity.engine.api import Identifying, Segmenting
 from callosity.engine.backends.choice import load_bundle
 from callosity.engine.bundles.bundle import AnyBundle, Bundle, Folder, SegmentBundle, open_bundle
 from callosity.engine.catalog.database import Location
-from callosity.engine.catalog.reembedding import require_model
 from callosity.engine.catalog.enrolment import Enrollable, enrol
 from callosity.engine.catalog.gallery import CatalogState, LiveGallery, bundled_catalog
+from callosity.engine.catalog.reembedding import require_model
 from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import PhotoError, UsageError
 from callosity.engine.identify.chain import IdentifyChain

@@ -77,7 +77,8 @@ def _admit(edit: Edit, entry: Entry, model: str, earlier: Photo | None) -> Outco
     if held and not is_own:
         known, differing = completed_circumstances(held.circumstances, entry.circumstances)
         notes += [f"{entry.name} keeps the {what} that the catalog has" for what in differing]
-        return Outcome(edit.describe(held, known, held.decision), notes=tuple(notes))
+        decision = entry.decision if entry.adopt and not held.decision else held.decision
+        return Outcome(edit.describe(held, known, decision), notes=tuple(notes))
     if held and crop_of(edit.db, held.id) == entry.crop:
         photo = edit.describe(edit.move(held, member), entry.circumstances, entry.decision)
         return Outcome(photo, added=held.individual != name, notes=tuple(notes))

@@ -1,6 +1,6 @@
 """Turns photos into catalog entries."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -17,7 +17,7 @@ from callosity.engine.identify.chain import IdentifyChain
 from callosity.engine.identify.crops import Crop
 from callosity.engine.identify.embedding import EmbeddedPhoto
 from callosity.engine.images.metadata import read_metadata
-from callosity.engine.images.reading import Source, Upload, load
+from callosity.engine.images.reading import PhotoFile, Source, Upload, load
 from callosity.engine.request import Request, as_request
 
 Enrollable: TypeAlias = Enrolment | tuple[str, Source | Request]
@@ -49,7 +49,9 @@ def as_entry(enrolment: Enrolment, seen: EmbeddedPhoto | PhotoError) -> Entry | 
     return PhotoError.caught(lambda result: _entry(enrolment, result), seen)
 
 
-def record(catalog: Catalog, model: str, results: Iterable[Entry | PhotoError], action: str = "add") -> EnrolReport:
+def record(
+    catalog: Catalog, model: str, results: Iterable[Entry | PhotoError], action: str = "add"
+) -> EnrolReport:
     """Add the entries as one change, and say what became of each photo."""
     entries, refused = [], []
     for result in results:
@@ -94,7 +96,7 @@ def _in_memory(enrolment: Enrolment) -> Enrolment:
 
 def _entry(enrolment: Enrolment, result: EmbeddedPhoto | PhotoError) -> Entry:
     request = enrolment.request
-    if enrolment.sha256 and sha256(load(request.photo).data) != enrolment.sha256.lower():
+    if enrolment.sha256 and enrolment.sha256.lower() not in _checksums(request.photo):
         problem = "is not the photo that was labelled: it has another checksum"
         raise PhotoError.of(request.name, Cause.CONFLICT, problem)
     seen = PhotoError.raised(result)
@@ -114,3 +116,9 @@ def _entry(enrolment: Enrolment, result: EmbeddedPhoto | PhotoError) -> Entry:
         facts=facts,
         distinct=enrolment.distinct,
     )
+
+
+def _checksums(photo: Source) -> Iterator[str]:
+    """The file's, and then the one that a catalog exports, which leaves out a JPEG's padding."""
+    yield sha256(load(photo).data)
+    yield sha256(PhotoFile.open(photo).data)

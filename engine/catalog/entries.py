@@ -75,6 +75,8 @@ class Entry:
     facts: Facts = Facts()
     decision: str = ""
     """The key of the review decision that enrols it, by which it is corrected or taken back."""
+    adopt: bool = False
+    """If the individual has this head already, by no decision, that entry takes the key."""
     individual_id: str = ""
     """If the catalog knows this id, it says whose the entry is, whatever the name has become."""
     distinct: bool = False

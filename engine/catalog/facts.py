@@ -7,9 +7,9 @@ from typing import Any
 
 from callosity.engine.catalog.entries import Circumstances, Facts
 from callosity.engine.errors import CatalogError, LabelError
+from callosity.engine.labels.positions import is_position_column
 from callosity.engine.labels.sheets import column_name
 from callosity.engine.labels.times import is_time_column, read_dates
-from callosity.engine.labels.positions import is_position_column
 from callosity.engine.names import is_no_name, spelling, valid_name
 
 FIELDS = {

@@ -86,9 +86,7 @@ class Postgres(Database):
             try:
                 connection, is_new = self._idle.pop(), False
             except IndexError:
-                # Prepared statements would not survive a pooler such as PgBouncer.
-                options = self._options | {"autocommit": True, "prepare_threshold": None}
-                connection, is_new = psycopg.connect(**options), True
+                connection, is_new = psycopg.connect(**self._options, autocommit=True), True
             try:
                 connection.execute(begin)
             except psycopg.Error:

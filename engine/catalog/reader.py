@@ -89,8 +89,10 @@ class CatalogReader:
         """Who has this name, in any spelling or as an other name, or else who had it last."""
         with self.reading() as db:
             roster = Roster(db)
-            members = roster.called(name) or [roster.last_called(individual_name(name))]
-            return identity(members[0]) if len(members) == 1 and members[0] else None
+            if len(members := roster.called(name)) > 1:
+                return None
+            member = members[0] if members else roster.last_called(individual_name(name))
+            return identity(member) if member else None
 
     def search(self, text: str, limit: int = 20) -> list[Individual]:
         """Those with this in a name. The shortest names, which match best, come first."""

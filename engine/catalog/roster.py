@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from itertools import count
@@ -32,7 +32,7 @@ class Member:
     name: str
     fate: Fate = Fate.PRESENT
     merged_into: str | None = None
-    facts: Facts = Facts()
+    facts: Facts = field(default_factory=Facts)
 
     @property
     def names(self) -> tuple[str, ...]:

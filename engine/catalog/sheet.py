@@ -20,7 +20,7 @@ from callosity.engine.catalog.facts import (
 from callosity.engine.errors import CatalogError, LabelError
 from callosity.engine.images.positions import position
 from callosity.engine.labels.positions import is_position_column, position_of_row
-from callosity.engine.labels.reader import Label, refuse, used_columns
+from callosity.engine.labels.reader import Label, refuse
 from callosity.engine.labels.sheets import column_name, is_blank
 from callosity.engine.labels.times import is_time_column, times_of_rows
 from callosity.engine.names import is_no_name, spelling
@@ -95,7 +95,7 @@ def unused_columns(
 ) -> list[str]:
     """Those that hold something, and that neither `read_labels` nor `read_enrolments` reads."""
     filled = {column for label in labels for column, cell in label.cells.items() if cell}
-    used = {*used_columns(keypoints), *map(column_name, also_used)}
+    used = {"image", "individual", *keypoints, *map(column_name, also_used)}
     for synonyms in (PLACE_COLUMNS, ENCOUNTER_COLUMNS, _CHECKSUM_COLUMNS):
         used.update(_first(label.cells, synonyms)[0] for label in labels)
     return [

@@ -77,7 +77,8 @@ def as_table(individuals: Sequence[Individual], photos: Iterable[Photo]) -> str:
             **asdict(photo.circumstances),
             **as_cells(facts[photo.individual]),
             **{ATTRIBUTE + n: text for n, text in facts[photo.individual].attributes.items()},
-            "sha256": photo.sha256,
+            # A survey may know a lost photo by a shorter checksum.
+            "sha256": photo.sha256 if len(photo.sha256 or "") == 64 else "",
             "individual_id": photo.individual_id,
             "photos": photo.photos,
         }

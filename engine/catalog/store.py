@@ -1,6 +1,6 @@
 """The catalog: known individuals with their embeddings, source crops and sightings."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 

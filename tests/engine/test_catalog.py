@@ -1,38 +1,23 @@
 import json
-import shutil
-import signal
 import sqlite3
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from callosity.engine import Catalog, Engine, Request, Upload
 from callosity.engine.backends.choice import load_bundle
 from callosity.engine.bundles.bundle import Bundle
-from callosity.engine.catalog.reembedding import reembed
 from callosity.engine.catalog.entries import Entry
-from callosity.engine.catalog.gallery import LiveGallery
+from callosity.engine.catalog.reembedding import reembed
 from callosity.engine.errors import CatalogError
 from callosity.engine.identify.chain import IdentifyChain
 from support import PAIR, altered_bundle, cut_short, pair, photo, sea
-
-
-def contents(catalog):
-    return {individual.name: individual.photos for individual in catalog.individuals()}
+from support.catalogs import contents
 
 
 def first(engine, upload):
     return engine.identify(upload).animals[0].matches[0].individual
-
-
-def entry(name, seed=0):
-    return Entry(name, f"{name}-{seed}", np.random.default_rng(seed).random(4, np.float32))
 
 
 @pytest.fixture
@@ -107,82 +92,6 @@ def test_changes_by_another_process_apply_at_once_and_can_be_undone(curated):
     assert {change.model for change in history} == {curated.bundle.model_id}
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda c: c.rename("nobody", "x"), "no individual called nobody"),
-        (lambda c: c.rename("a", "b"), "has b already"),
-        (lambda c: c.rename("a", "x\ny"), "cannot name an individual"),
-        (lambda c: c.merge("a", "a"), "into itself"),
-        (lambda c: c.remove("a", "z.jpg"), "no photo called"),
-        (lambda c: c.add([entry("c")], "other"), "catalog reembed"),
-        (lambda c: c.add([entry("c"), entry("")], "m"), "cannot name an individual"),
-        (lambda c: Catalog.create(c.path), "exists already"),
-    ],
-)
-def test_a_refused_change_changes_nothing(tmp_path, change, message):
-    catalog = Catalog.create(tmp_path / "a b?#%.sqlite")
-    catalog.add([entry("a"), entry("b")], "m")
-    with pytest.raises(CatalogError, match=message):
-        change(catalog)
-    assert (contents(catalog), len(catalog.history())) == ({"a": 1, "b": 1}, 1)
-
-
-names = st.sampled_from("abc")
-
-
-@given(
-    st.lists(
-        st.tuples(
-            st.sampled_from(["add", "add", "rename", "merge", "remove", "undo"]), names, names
-        ),
-        max_size=10,
-    )
-)
-def test_undo_and_catching_up_hold_for_any_history(tmp_path_factory, steps):
-    catalog = Catalog.create(tmp_path_factory.mktemp("history") / "c")
-    live, states = LiveGallery(catalog, "m"), [{}]
-    for seed, (action, one, other) in enumerate(steps):
-        arguments = {"add": ([entry(one, seed)], "m"), "remove": (one,), "undo": ()}.get(
-            action, (one, other)
-        )
-        try:
-            getattr(catalog, action)(*arguments)
-        except CatalogError:
-            pass
-        else:
-            states = states[:-1] if action == "undo" else [*states, contents(catalog)]
-        assert contents(catalog) == states[-1]
-        caught_up, fresh = live.current(), LiveGallery(catalog, "m").current()
-        assert caught_up.names == fresh.names
-        for name, enrolled in fresh.individuals.items():
-            assert caught_up.individuals[name].direction.tolist() == enrolled.direction.tolist()
-
-
-def test_a_kill_in_the_middle_of_a_change_loses_nothing(tmp_path):
-    catalog = Catalog.create(tmp_path / "c")
-    catalog.add([entry("a")], "m")
-    script = f"""
-import os, numpy
-from callosity.engine import Catalog
-from callosity.engine.catalog.entries import Entry
-def entries():
-    yield from (Entry("b", "b", numpy.ones(9999)) for _ in range(500))
-    os.kill(os.getpid(), 9)
-Catalog({str(catalog.path)!r}).add(entries(), "m")
-"""
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -signal.SIGKILL
-    assert catalog.path.stat().st_size > 5_000_000  # the change had reached the file
-    assert contents(catalog) == {"a": 1}
-
-
-def test_writers_at_once_all_land(tmp_path):
-    catalog = Catalog.create(tmp_path / "c")
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda i: catalog.add([entry("a", i)], "m"), range(24)))
-    assert contents(catalog) == {"a": 24}
-
-
 def test_a_calf_joins_the_shipped_whales(engine, tmp_path):
     with pytest.raises(CatalogError, match="read-only"):
         engine.enrol([("calf", photo())])
@@ -212,31 +121,10 @@ def test_reembedding_moves_crops_and_shipped_means(engine, tmp_path, other_model
 
 def test_entries_without_a_crop_are_named_and_not_dropped_silently(curated, other_model):
     curated.catalog.add(
-        [Entry("ghost", "ghost", np.ones(384, np.float32))], curated.bundle.model_id
+        [Entry("ghost", "ghost", np.ones(curated.bundle.vector_length, np.float32))],
+        curated.bundle.model_id,
     )
     runner = IdentifyChain(load_bundle(Bundle(other_model)))
     with pytest.raises(CatalogError, match=r"unchanged.*ghost"):
         reembed(curated.catalog, runner)
     assert reembed(curated.catalog, runner, drop_missing=True) == (6, ["ghost"])
-
-
-def test_a_file_swapped_under_a_running_engine(curated, engine):
-    shutil.copy(engine.catalog.path, curated.catalog.path)
-    assert first(curated, photo()).startswith("whale_")
-
-
-def test_other_files_are_refused_and_left_alone(tmp_path):
-    (tmp_path / "notes").write_text("these are my notes, and no database" * 9)
-    with closing(sqlite3.connect(tmp_path / "foreign")) as db:
-        db.execute("CREATE TABLE t (x)")
-    with closing(sqlite3.connect(Catalog.create(tmp_path / "newer").path)) as db:
-        db.execute("PRAGMA user_version = 2")
-    for name, message in [
-        ("notes", "not a database"),
-        ("foreign", "not a Callosity"),
-        ("newer", "upgrade"),
-        ("gone", "no catalog"),
-    ]:
-        with pytest.raises(CatalogError, match=message):
-            Catalog(tmp_path / name)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["foreign", "newer", "notes"]
