@@ -1,6 +1,5 @@
-"""Labels for the segment chain: outlines from COCO polygons, mask images, drafts or boxes."""
+"""Labels for the segment chain: outlines from a label file, mask images, drafts or boxes."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -13,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from callosity.engine.errors import LabelError, PhotoError
-from callosity.engine.geometry import Matrix, Points, Size, crop_window, transform
+from callosity.engine.geometry import Matrix, Points, Size, transform
 from callosity.engine.images.folders import list_photos
-from callosity.engine.images.raster import HostPhoto
 from callosity.engine.images.reading import PhotoFile
+from callosity.engine.labels.outlines import labelled_outlines, traced
 from callosity.engine.labels.reader import Label, read_labels, refuse
 from callosity.engine.runtime.cores import on_every_core
 
@@ -85,7 +84,7 @@ def read_masked(
         image = own[0].image
         images = {origin: found[image] for origin, found in files.items() if image in found}
         # In a plain folder, or beside mask images, a photo with no label is merely unlabelled.
-        is_empty = all(row.is_empty for row in own) and not (masks or labels.is_dir())
+        is_empty = all(row.is_empty and row.cells for row in own) and not masks
         try:
             origin, shapes = _outlined(own, images, is_empty=is_empty)
         except (PhotoError, ValueError) as error:
@@ -112,47 +111,16 @@ def _outlined(
     def shape(row: Label, outlines: Sequence[Points]) -> Shape:
         return Shape(row.cells.get("category") or DEFAULT_CLASS, row.individual, outlines)
 
-    if polygons := [(row, outlines) for row in rows if (outlines := _polygons(row))]:
+    if polygons := [(row, outlines) for row in rows if (outlines := labelled_outlines(row))]:
         return Origin.MASK, [shape(*each) for each in polygons]
     for origin, path in images.items():
         if len({row.individual for row in rows}) > 1:
             raise ValueError(f"{rows[0].image} shows several individuals: give each a polygon")
-        outlines = _traced(path, PhotoFile.open(rows[0].image).size)
+        outlines = traced(path, PhotoFile.open(rows[0].image))
         return origin, [shape(rows[0], outlines)] if outlines else []
     if boxes := [shape(row, [rectangle(row.box)]) for row in rows if row.box]:
         return Origin.BOX, boxes
     return Origin.MASK if is_empty else Origin.NONE, []
-
-
-def _polygons(row: Label) -> list[Points]:
-    """COCO puts the corners of pixels at integers, and not their centres."""
-    problem = f"{row.image} has a segmentation that is not polygons: export polygons or mask images"
-    try:
-        parts = json.loads(row.cells.get("segmentation") or "[]")
-        outlines = [np.array(part, np.float64).reshape(-1, 2) - 0.5 for part in parts]
-    except (ValueError, TypeError) as error:
-        raise ValueError(problem) from error
-    if not all(len(outline) > 2 and (np.abs(outline) < 1e6).all() for outline in outlines):
-        raise ValueError(problem)
-    return outlines
-
-
-def _traced(path: Path, photo: Size) -> list[Points]:
-    """The outlines of what is not black in a mask image, which may be a scaled copy."""
-    file = PhotoFile.open(path)
-    if abs(np.divide(*file.size) / np.divide(*photo) - 1) > 0.02:
-        raise ValueError(
-            f"{path} is {file.size.width} x {file.size.height} px, "
-            f"which is not the shape of its photo, {photo.width} x {photo.height}"
-        )
-    pixels = HostPhoto(file).warp(np.eye(3), file.size)
-    levels = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
-    inside = levels > (levels.max() // 2 if file.format in {"JPEG", "WEBP"} else 0)
-    if inside.all():
-        raise ValueError(f"{path} has no black: a mask shows the animal on black")
-    contours, _ = cv2.findContours(inside.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    to_photo = crop_window(photo).from_crop(file.size)
-    return [transform(to_photo, contour[:, 0]) for contour in contours]
 
 
 def _paired(photos: Sequence[Path], root: Path, folder: Path) -> dict[Path, Path]:

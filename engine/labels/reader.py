@@ -1,66 +1,68 @@
 """Labels: which photo shows which individual, and where its key points are."""
 
-import os
+import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import cache
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
 from callosity.engine.errors import LabelError
-from callosity.engine.geometry import Pose, span
+from callosity.engine.geometry import Size, span
 from callosity.engine.images.folders import list_photos
-from callosity.engine.labels.annotations import BOX_COLUMNS, read_annotations
-from callosity.engine.labels.numerals import decimal_marks, read_number
-from callosity.engine.labels.places import file_names
-from callosity.engine.labels.sheets import Row, column_name, read_sheet
+from callosity.engine.labels.annotations import (
+    BOX_COLUMNS,
+    NAME_COLUMNS,
+    SIZE_COLUMNS,
+    Annotation,
+    Cells,
+)
+from callosity.engine.labels.formats import Annotations, read_annotations
+from callosity.engine.labels.frames import on_photo, photo_shape
+from callosity.engine.labels.label import Label as Label
+from callosity.engine.labels.label import has_marks
+from callosity.engine.labels.numerals import read_number
+from callosity.engine.labels.places import PhotoFinder
+from callosity.engine.labels.sheets import column_name, is_blank
 from callosity.engine.names import individual_name
 
 UNUSABLE = "unusable"
 """A row with this in its `decision` column is left out."""
-_NAME_COLUMNS = ("individual", "whaleid", "whale_id")
-
-
-@dataclass(frozen=True, eq=False)
-class Label:
-    """One animal in one photo; with no individual, key points or box, a photo of no animal."""
-
-    image: Path
-    individual: str = ""
-    pose: Pose | None = None
-    box: tuple[float, ...] | None = None
-    """x, y, width, height."""
-    cells: Mapping[str, str] = field(default_factory=dict)
-    """The sheet's whole row, by column."""
-
-    @property
-    def is_empty(self) -> bool:
-        outlined = self.cells.get("segmentation", "[]") != "[]"
-        pointed = any(cell for column, cell in self.cells.items() if column.endswith("_x"))
-        return (
-            not (self.individual or outlined or pointed) and self.pose is None and self.box is None
-        )
+# The folders of a labelling tool's export, which name no individual.
+_LAYOUT_FOLDER = re.compile(
+    r"images?|imgs?|photos|labels|data|train|val|valid|test|obj_\w+_data", re.IGNORECASE
+)
 
 
 def read_labels(
     paths: Sequence[Path], keypoints: Sequence[str] = (), splits: Collection[str] = ()
 ) -> list[Label]:
-    """Read a folder with one folder per individual, or a sheet, a Sloth file or a COCO file.
+    """Read a folder with one folder per individual, a sheet, or what a labelling tool exports.
 
     Several files describe the same photos, as the challenge's names and two files of points do.
     `keypoints` names the points to read, from columns such as `bonnet_x`. `splits` keeps the rows
     whose `split` column has one of those names. Every faulty row is named in one `LabelError`.
     """
-    path = paths[0]
-    if path.is_dir():
-        if splits or paths[1:]:
-            raise LabelError(f"{path} is a folder, so it takes no split and no further label file")
-        labels = _from_folders(path)
+    path, names = paths[0], [column_name(name) for name in keypoints]
+    table = _read_all(paths, names)
+    if path.is_dir() and not table.rows:
+        if splits:
+            raise LabelError(f"{path} is a folder of photos, so it has no splits")
+        labels = [Label(photo, _folder_name(photo, path)) for photo in list_photos([path]).photos]
     else:
-        labels = _from_files(paths, [column_name(name) for name in keypoints], splits)
+        labels = _labels(path, table._replace(rows=_in_splits(path, table.rows, splits)), names)
+        if path.is_dir():
+            labels = _named_by_folders(path, labels, add_others=not splits)
     if not labels:
         raise LabelError(f"{path} lists no photos")
     return labels
+
+
+def used_columns(keypoints: Sequence[str]) -> set[str]:
+    """Those that `read_labels` and `read_masked` make use of."""
+    own = {"image", "split", "decision", "category", "segmentation", *NAME_COLUMNS}
+    return {*own, *BOX_COLUMNS, *SIZE_COLUMNS, *_point_columns(keypoints)}
 
 
 def refuse(problems: Sequence[str], subject: object = "the labels") -> None:
@@ -69,68 +71,67 @@ def refuse(problems: Sequence[str], subject: object = "the labels") -> None:
         raise LabelError("\n  ".join([f"{subject} cannot be used:", *problems]))
 
 
-def _from_folders(root: Path) -> list[Label]:
-    places = [(photo, photo.relative_to(root).parts) for photo in list_photos([root]).photos]
-    return [
-        Label(photo, individual_name(parts[0]) if len(parts) > 1 else "") for photo, parts in places
-    ]
+def _point_columns(keypoints: Sequence[str]) -> list[str]:
+    return [f"{column_name(name)}_{axis}" for name in keypoints for axis in "xy"]
 
 
-def _from_files(
-    paths: Sequence[Path], keypoints: list[str], splits: Collection[str]
-) -> list[Label]:
-    point_columns = [f"{name}_{axis}" for name in keypoints for axis in "xy"]
-    rows: list[Row] = []
-    for path in paths:
-        if path.suffix.lower() == ".json":
-            unnamed = [
-                name for name in keypoints if not any(f"{name}_x" in row.cells for row in rows)
-            ]
-            more = read_annotations(path, keypoints, unnamed)
-        else:
-            more = read_sheet(
-                path, "image", {"image", "individual", "split", *point_columns, *BOX_COLUMNS}
-            )
-        rows = _joined(path, rows, more) if rows else more
-    marks = decimal_marks(
-        row.cells.get(column, "") for row in rows for column in (*point_columns, *BOX_COLUMNS)
-    )
-    if {path.suffix.lower() for path in paths} <= {".json", ".xlsx", ".xlsm"}:
-        marks = marks or {"."}  # these store numbers, not their spelling
-    labels, problems = [], []
-    for row in _in_splits(paths[0], rows, splits):
-        if column_name(row.cells.get("decision", "")) == UNUSABLE:
-            continue
-        try:
-            labels.append(_label(paths[0].parent, row, point_columns, marks))
-        except ValueError as error:
-            problems.append(f"row {row.number}: {error}")
-    refuse(problems, paths[0])
-    return labels
+def _folder_name(photo: Path, root: Path) -> str:
+    parts = photo.relative_to(root).parts if photo.is_relative_to(root) else ()
+    return individual_name(parts[0]) if len(parts) > 1 and parts[0] != ".." else ""
 
 
-def _joined(path: Path, rows: list[Row], more: list[Row]) -> list[Row]:
+def _named_by_folders(root: Path, labels: list[Label], *, add_others: bool) -> list[Label]:
+    """Photos with files of marks beside them may still lie in a folder for each individual."""
+
+    def name(photo: Path) -> str:
+        folder = _folder_name(photo, root)
+        return "" if _LAYOUT_FOLDER.fullmatch(folder) else folder
+
+    if any(label.individual for label in labels) or not all(name(each.image) for each in labels):
+        return labels
+    marked = {label.image for label in labels if not label.is_empty}
+    named = [replace(each, individual=name(each.image)) for each in labels if not each.is_empty]
+    others = [photo for photo in list_photos([root]).photos if add_others and photo not in marked]
+    return named + [Label(photo, name(photo)) for photo in others]
+
+
+def _read_all(paths: Sequence[Path], keypoints: list[str]) -> Annotations:
+    numeric = (*_point_columns(keypoints), *BOX_COLUMNS, *SIZE_COLUMNS)
+    table = read_annotations(paths[0], keypoints, keypoints, numeric)
+    for path in paths[1:]:
+        if paths[0].is_dir() and not table.rows:
+            raise LabelError(f"{paths[0]} is a folder of photos, so it takes no further label file")
+        unnamed = [k for k in keypoints if not any(f"{k}_x" in row.cells for row in table.rows)]
+        more = read_annotations(path, keypoints, unnamed, numeric)
+        marks = table.decimal_marks | more.decimal_marks
+        table = Annotations(_joined(path, table.rows, more.rows), marks, table.from_tool)
+    return table
+
+
+def _joined(path: Path, rows: list[Annotation], more: list[Annotation]) -> list[Annotation]:
     """The rows, with the cells that another file has for the photos of the same names."""
-    by_name = [
-        {PureWindowsPath(row.cells["image"]).name: row for row in table} for table in (rows, more)
-    ]
-    if [len(table) for table in by_name] != [len(rows), len(more)]:
+    ours, theirs = (
+        {PureWindowsPath(row.cells["image"].strip()).name: row for row in table}
+        for table in (rows, more)
+    )
+    if (len(ours), len(theirs)) != (len(rows), len(more)):
         raise LabelError(
             f"{path} cannot be joined to the file before it: a photo's name stands in several rows"
         )
-    if not by_name[0].keys() & by_name[1].keys():
+    if not ours.keys() & theirs.keys():
         raise LabelError(f"{path} describes none of the photos of the file before it")
-    return [
-        Row(
-            row.number,
-            by_name[1].get(name, row).cells
-            | {key: cell for key, cell in row.cells.items() if cell},
-        )
-        for name, row in by_name[0].items()
-    ]
+    joined = []
+    for name, row in ours.items():
+        other = theirs.get(name, row)
+        if has_marks(row.cells) and has_marks(other.cells) and row.frame is not other.frame:
+            raise LabelError(f"{path} measures {name} otherwise than the file before it does")
+        cells = other.cells | {column: cell for column, cell in row.cells.items() if cell}
+        frame = row.frame if has_marks(row.cells) else other.frame
+        joined.append(Annotation(row.where, cells, [*row.folders, *other.folders], frame))
+    return joined
 
 
-def _in_splits(path: Path, rows: list[Row], splits: Collection[str]) -> list[Row]:
+def _in_splits(path: Path, rows: list[Annotation], splits: Collection[str]) -> list[Annotation]:
     if not splits:
         return rows
     wanted = {column_name(split) for split in splits}
@@ -141,36 +142,52 @@ def _in_splits(path: Path, rows: list[Row], splits: Collection[str]) -> list[Row
     return [row for row in rows if column_name(row.cells.get("split", "")) in wanted]
 
 
-def _label(folder: Path, row: Row, point_columns: Sequence[str], marks: set[str]) -> Label:
-    if not row.cells.get("image"):
-        raise ValueError("no image is named")
-    # The challenge lists bare names, and keeps the photos in imgs.
-    places = [
-        place / name
-        for place in (folder, folder / "imgs")
-        for name in file_names(row.cells["image"])
-    ]
-    if (image := next(filter(os.path.isfile, places), None)) is None:
-        raise ValueError(f"{places[0]} does not exist")
-    points = _numbers(row, point_columns, marks)
-    pose = None if points is None else np.reshape(points, (2, 2))
-    if pose is not None and span(pose) < 1:
-        raise ValueError("the two key points are the same point")
+def _labels(path: Path, table: Annotations, keypoints: list[str]) -> list[Label]:
+    finder = PhotoFinder((row.cells["image"] for row in table.rows), from_tool=table.from_tool)
+    shape_of, point_columns = cache(photo_shape), _point_columns(keypoints)
+    labels, problems = [], []
+    for row in table.rows:
+        if column_name(row.cells.get("decision", "")) == UNUSABLE:
+            continue
+        try:
+            if not row.cells["image"]:
+                raise ValueError("no image is named")
+            image = finder.find(row.cells["image"], row.folders)
+            label = _label(image, row.cells, point_columns, table.decimal_marks)
+            if has_marks(row.cells) and (stated := _stated_size(row.cells, table.decimal_marks)):
+                label = on_photo(label, row.frame, stated, shape_of(image))
+            if label.pose is not None and span(label.pose) < 1:
+                raise ValueError("the two key points are the same point")
+            labels.append(label)
+        except ValueError as error:
+            problems.append(f"{row.where}: {error}")
+    refuse(problems, path)
+    return labels
+
+
+def _label(image: Path, cells: Cells, point_columns: Sequence[str], marks: set[str]) -> Label:
+    name = individual_name(next(filter(None, map(cells.get, NAME_COLUMNS)), ""))
+    points = _numbers(cells, point_columns, marks)
+    box = _numbers(cells, BOX_COLUMNS, marks) if "x" in cells else None
+    return Label(image, name, None if points is None else np.reshape(points, (2, 2)), box, cells)
+
+
+def _stated_size(cells: Cells, marks: set[str]) -> Size | None:
     # Without x and y, columns called width and height describe the photo.
-    box = _numbers(row, BOX_COLUMNS, marks) if "x" in row.cells else None
-    return Label(
-        image,
-        individual_name(next(filter(None, map(row.cells.get, _NAME_COLUMNS)), "")),
-        pose,
-        box,
-        row.cells,
-    )
+    columns = SIZE_COLUMNS if "x" in cells or SIZE_COLUMNS[0] in cells else BOX_COLUMNS[2:]
+    try:
+        sides = _numbers(cells, columns, marks)
+    except ValueError:  # they describe something else, then
+        return None
+    return Size(*map(round, sides)) if sides and min(sides) >= 1 else None
 
 
-def _numbers(row: Row, columns: Sequence[str], marks: set[str]) -> tuple[float, ...] | None:
+def _numbers(
+    cells: Mapping[str, str], columns: Sequence[str], marks: set[str]
+) -> tuple[float, ...] | None:
     """The values of columns that only make sense together, or None when all are empty."""
-    texts = {column: row.cells.get(column, "") for column in columns}
-    if not any(texts.values()):
+    texts = {column: cells.get(column, "") for column in columns}
+    if all(map(is_blank, texts.values())):
         return None
     values = []
     for column, text in texts.items():
