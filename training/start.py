@@ -15,6 +15,7 @@ from callosity.engine.errors import UsageError
 from callosity.training.checkpoint import Checkpoint, checkpoint_path, current_name
 from callosity.training.recipe import RECOGNISER, Recipe, recipe_of, stored_recipe
 
+_LEND_BACKBONES: tuple[Role, ...] = ("identifier", "locator")
 _FITTED_ANEW = {"centres", "whiten.weight", "whiten.bias", "clarity_axes.weight"}  # by every run
 
 
@@ -30,9 +31,11 @@ class Start:
     def open(cls, place: str, role: Role) -> "Start":
         """`place` is a run's or a bundle's folder, or "shipped"."""
         if place != "shipped" and not Path(place, MANIFEST_FILE).exists():
-            path, identifier = (checkpoint_path(Path(place), r) for r in (role, "identifier"))
-            if role == "segmenter" and identifier.exists() and not path.exists():
-                return cls._from_identifier(Checkpoint.load(identifier))
+            path = checkpoint_path(Path(place), role)
+            if role == "segmenter" and not path.exists():
+                for other in _LEND_BACKBONES:
+                    if (lender := checkpoint_path(Path(place), other)).exists():
+                        return cls._backbone_of(Checkpoint.load(lender))
             earlier = Checkpoint.load(path)
             return cls(earlier.recipe, earlier.fitted, earlier.weights)
         kind = SegmentBundle if role == "segmenter" else Bundle
@@ -50,15 +53,16 @@ class Start:
         return cls(recipe, fitted, onnx=bundle.network(role))
 
     @classmethod
-    def _from_identifier(cls, earlier: Checkpoint) -> "Start":
-        """A recogniser can begin with a backbone that knows the species' marks already."""
+    def _backbone_of(cls, earlier: Checkpoint) -> "Start":
+        """A recogniser can begin with an identifier's backbone, other segmenters with a locator's."""
         kept = earlier.recipe.model_dump(include={"backbone", "mirror", "drop_path"})
         weights = {
             f"body.{name}": value
             for name, value in earlier.weights.items()
             if name.startswith("trunk.backbone.")
         }
-        recipe = recipe_of("segmenter", RECOGNISER | kept)
+        defaults = RECOGNISER if earlier.recipe.role == "identifier" else {}
+        recipe = recipe_of("segmenter", defaults | kept)
         return cls(recipe, {}, weights, is_partial=True)
 
     def load_into(self, network: nn.Module, crops: Pixels) -> None:

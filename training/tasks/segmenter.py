@@ -45,6 +45,7 @@ HEAD = "head"
 _MASK_STRIDE = 2
 _NOBODY = -100  # which PyTorch's cross entropy leaves out
 _UNNAMED = ""
+_MOST_OTHERS = 25  # of each kind, in validation: a large set must not outweigh the few frames
 
 
 def with_classes(
@@ -182,9 +183,10 @@ class HeadSegmenterTask(SegmenterTask):
         training, held = training_set.set_aside(recipe.validation)
         super().__init__(recipe, replace(training_set, masked=()))
         self.composer = SceneComposer(training, recipe.anatomy)
+        others = [frame for kind in held.others for frame in kind[:_MOST_OTHERS]]
         self.held = [
             MaskedPhoto(frame.image, Origin.MASK, [self._oval(pose) for pose in frame.poses])
-            for frame in (*held.frames, *held.empty)
+            for frame in (*held.frames, *held.empty, *others)
         ]
 
     def example(self, rng: Generator) -> Example:
