@@ -1,6 +1,5 @@
 """Training and export for a few steps from random weights, on drawn scenes."""
 
-import csv
 import json
 
 import numpy as np
@@ -11,10 +10,10 @@ import torch
 from callosity.engine import Engine, PhotoError
 from callosity.engine.bundles.bundle import Bundle
 from callosity.engine.errors import BundleError, LabelError, UsageError
-from callosity.engine.geometry import Size, similarity, transform
+from callosity.engine.geometry import similarity, transform
 from callosity.engine.identify.locating import cell_poses
-from callosity.engine.images.raster import HostPhoto, Raster
-from callosity.engine.images.reading import PhotoFile, Upload
+from callosity.engine.images.raster import Raster
+from callosity.engine.images.reading import Upload
 from callosity.export import bundle as exporting
 from callosity.export import onnx_file, parity
 from callosity.training import run
@@ -26,32 +25,10 @@ from callosity.training.recipe import RIGHT_WHALE
 from callosity.training.start import Start
 from callosity.training.task import infer
 from callosity.training.tasks import locator
-from support import ROOT, encoded, photo, saved, sea, whale
+from support import ROOT, encoded, photo, saved, whale
 from support import run as command
 
 TINY = {"pretrained": False, "steps": 4, "batch": 4}
-SHOTS = [(identity, take) for identity in range(4) for take in range(3)]
-
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    folder, size = tmp_path_factory.mktemp("data"), Size(224, 224)
-    frames = [["image", "individual", "bonnet_x", "bonnet_y", "blowhead_x", "blowhead_y"]]
-    for shot in SHOTS:
-        frames.append([saved(folder, photo(*shot)).name, f"w{shot[0]}", *whale(*shot).pose.ravel()])
-        crop = HostPhoto(PhotoFile.open(photo(*shot))).warp(
-            RIGHT_WHALE.passport.view(whale(*shot).pose, size), size
-        )
-        saved(folder / "passports" / f"w{shot[0]}", Upload(photo(*shot).name, encoded(crop)))
-    with (folder / "frames.csv").open("w", newline="") as file:
-        csv.writer(file).writerows(frames)
-    saved(folder / "sea", sea())
-    return folder
-
-
-@pytest.fixture(scope="module")
-def training_set(data):
-    return TrainingSet.read(RIGHT_WHALE, [data / "frames.csv"], data / "passports", data / "sea")
 
 
 @pytest.fixture(scope="module")
