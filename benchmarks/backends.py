@@ -10,6 +10,7 @@ import numpy as np
 from callosity.benchmarks.load import closed_loop, streamed
 from callosity.benchmarks.plain import plain_backend
 from callosity.benchmarks.process import server_process
+from callosity.benchmarks.run import serve_options
 from callosity.benchmarks.speed import Row
 from callosity.engine import Engine
 from callosity.engine.answers import Answer, Identification
@@ -60,13 +61,7 @@ def compare_backends(
             yield label | label_start | parity(list(engine.identify_many(checks)), expected)
             yield from _speed(label | {"interface": "in process"}, engine, photos, seconds)
             del engine
-            arguments = [
-                "--backend",
-                option.backend,
-                "--device",
-                device,
-                *(["--models", str(models)] if models else []),
-            ]
+            arguments = serve_options(models, option.backend, device)
             with server_process(arguments) as server, Client(server.grpc) as client:
                 yield from _speed(label | {"interface": "gRPC"}, client, photos, seconds)
         except CallosityError as error:

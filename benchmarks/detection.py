@@ -12,6 +12,7 @@ import numpy as np
 import typer
 from numpy.random import Generator
 
+from callosity.benchmarks.cpu_time import LARGE_FRAME
 from callosity.engine import Engine
 from callosity.engine.answers import Quality
 from callosity.engine.arrays import Pixels
@@ -20,7 +21,6 @@ from callosity.engine.geometry import (
     UNIT_POSE,
     Matrix,
     Pose,
-    Size,
     Window,
     head_frame,
     inside,
@@ -36,7 +36,6 @@ from callosity.training.recipe import RIGHT_WHALE
 
 CALF_SHARE = 0.45
 SMALL_SPAN_PX = 70
-LARGE_FRAME = Size(6000, 4000)
 _WHALE = Window(-6.0, -1.5, 1.6, 1.5)  # a whale, with some water around it
 
 

@@ -1,17 +1,13 @@
 """`callosity bench`."""
 
-from collections.abc import Iterator
 from itertools import tee
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
 from callosity.cli import options
 from callosity.cli.output import note, print_rows
-
-if TYPE_CHECKING:
-    from callosity.benchmarks.speed import Row
 
 
 def bench(
@@ -42,6 +38,10 @@ def bench(
     passports: Annotated[
         Path | None, Option(metavar="DIR", help="With --backends: passports to compare top-1 on.")
     ] = None,
+    empty: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Large photos of no animal.  [default: a drawn one]"),
+    ] = None,
     overload: Annotated[
         bool, Option("--overload", help="Offer a server five times its capacity, with faults.")
     ] = False,
@@ -64,9 +64,9 @@ def bench(
     """Measure latency, throughput, memory and each stage's time, through each interface."""
     from callosity.benchmarks import speed
     from callosity.benchmarks.load import workload
-    from callosity.benchmarks.process import server_process
+    from callosity.benchmarks.run import Bench
     from callosity.cli.identify import find_photos
-    from callosity.server import Client
+    from callosity.engine.backends.diagnosis import cpu_kind
 
     chain = options.chain_of(models, segment=segment)
     modes = backends + overload + search + features + bool(peers)
@@ -79,54 +79,30 @@ def bench(
         options.require("Plotting", "plot", "matplotlib")
     photos = workload(find_photos(paths) if paths else [])
     note(f"timing {len(photos)} {'photos' if paths else 'drawn photos'}")
-    arguments = [
-        "--backend",
-        backend,
-        "--device",
-        device,
-        *(["--models", str(models)] if models else []),
-    ]
+    note(f"on {cpu_kind()}")
     callers = callers or ([2, 4, 8, 16] if plot else [8])
     plan = speed.Plan(photos, seconds, chain, callers, rate or ())
-
-    def rows() -> Iterator["Row"]:
-        if backends:
-            options.require("Comparing backends", "gpu", "torch", "torchvision", "onnx")
-            from callosity.benchmarks.backends import compare_backends
-
-            aligned = find_photos([passports]) if passports else []
-            yield from compare_backends(models, device, photos, aligned, seconds)
-        elif peers:
-            options.require("Comparing with peers", "peers", "timm", "onnx", "tritonclient")
-            from callosity.benchmarks.peers import compare_peers
-
-            yield from compare_peers(peers, models, photos, seconds, max(plan.callers))
-        elif features:
-            from callosity.benchmarks.features import time_features
-
-            yield from time_features(photos, seconds, surveyed)
-        elif search:
-            from callosity.benchmarks.search import catalog_search
-
-            yield from catalog_search(models, photos[0], seconds)
-        elif overload:
-            from callosity.benchmarks.overload import overload as run
-
-            with server_process(arguments) as running:
-                yield run(running, photos, seconds)
-        elif server:
-            with options.open_target(models, None, backend, device, server, chain) as target:
-                yield from speed.over_grpc(target, plan)
-        else:
-            yield from speed.in_process(
-                options.open_engine(models, None, backend, device, chain), plan
-            )
-            with server_process(arguments) as running, Client(running.grpc) as client:
-                yield from speed.over_grpc(client, plan, running)
-                if chain == "identify":
-                    yield from speed.over_http(running, plan)
-
-    shown, kept = tee(rows())
+    benchmarks = Bench(plan, models, backend, device)
+    if backends:
+        options.require("Comparing backends", "gpu", "torch", "torchvision", "onnx")
+        rows = benchmarks.backends(find_photos([passports]) if passports else [])
+    elif peers:
+        options.require("Comparing with peers", "peers", "timm", "onnx", "tritonclient")
+        rows = benchmarks.peers(peers)
+    elif features:
+        rows = benchmarks.features(surveyed)
+    elif search:
+        rows = benchmarks.search()
+    elif overload:
+        rows = benchmarks.overload()
+    elif server:
+        rows = speed.over_grpc(
+            options.open_target(models, None, backend, device, server, chain), plan
+        )
+    else:
+        engine = options.open_engine(models, None, backend, device, chain)
+        rows = benchmarks.interfaces(engine, workload(find_photos([empty])) if empty else [])
+    shown, kept = tee(rows)
     print_rows(shown, as_json=as_json)
     results = list(kept)
     if plot:

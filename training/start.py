@@ -54,7 +54,7 @@ class Start:
 
     @classmethod
     def _backbone_of(cls, earlier: Checkpoint) -> "Start":
-        """A recogniser can begin with an identifier's backbone, other segmenters with a locator's."""
+        """A recogniser can begin with an identifier's backbone, and others with a locator's."""
         kept = earlier.recipe.model_dump(include={"backbone", "mirror", "drop_path"})
         weights = {
             f"body.{name}": value

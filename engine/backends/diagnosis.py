@@ -1,14 +1,16 @@
 """Finds out what is installed, and which backends really run."""
 
 import platform
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import metadata
+from pathlib import Path
 
 from callosity.engine.backends.choice import OPTIONS, gpu_names
 from callosity.engine.bundles.bundle import AnyBundle
 from callosity.engine.errors import BackendError
-from callosity.engine.runtime.cores import usable_cores
+from callosity.engine.runtime.cores import cpu_features, usable_cores
 
 _PACKAGES = (
     "callosity",
@@ -31,11 +33,21 @@ class Trial:
     """Why it does not run, and what to do about it. None if it passed the golden check."""
 
 
+def cpu_kind() -> str:
+    """Its name, its cores and its widest vector instructions, on which speed depends most."""
+    cpuinfo = Path("/proc/cpuinfo")
+    named = (
+        re.search(r"^model name\s*: (.+)", cpuinfo.read_text(), re.M) if cpuinfo.exists() else None
+    )
+    name = named[1] if named else platform.processor() or platform.machine()
+    return f"{name}, {usable_cores()} cores ({', '.join(cpu_features()) or 'no AVX2 or NEON'})"
+
+
 def installed() -> dict[str, str]:
     versions = {d.name.lower(): d.version for d in metadata.distributions()}
     facts = {
         "python": platform.python_version(),
-        "cpu": f"{platform.machine()}, {usable_cores()} cores",
+        "cpu": cpu_kind(),
         "gpu": ", ".join(gpu_names()) or "none",
     }
     facts |= {name: versions.get(name, "not installed") for name in _PACKAGES}

@@ -11,7 +11,7 @@ from callosity.engine.backends.host_imaging import HostImaging
 from callosity.engine.bundles.bundle import INPUT
 from callosity.engine.geometry import Size
 from callosity.engine.runtime.backend import Backend, cpu_limits
-from callosity.engine.runtime.cores import is_only_lane, usable_cores
+from callosity.engine.runtime.cores import cpu_features, is_only_lane, usable_cores
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 
@@ -21,8 +21,7 @@ ort: Any = onnxruntime
 """For other modules to use, so that none can import it with its telemetry on."""
 
 _MOST_THREADS = 4  # the networks are small; only 2 has been timed
-_LONE_CALLS = 6
-_AVX512_VNNI = 23  # CV_CPU_AVX_512VNNI, which the Python bindings do not name
+_LONE_CALLS = 6  # more than one photo takes, so that a single photo never loads the second copy
 
 
 def session_options(threads: int = 1) -> Any:
@@ -36,7 +35,7 @@ def session_options(threads: int = 1) -> Any:
 class CpuNetwork:
     def __init__(self, onnx: bytes, threads: int = 1) -> None:
         options = session_options(threads)
-        if not cv2.checkHardwareSupport(_AVX512_VNNI):
+        if "VNNI" not in cpu_features():
             # Without VNNI the fastest x86 INT8 kernels overflow. The safe ones take over twice as
             # long, and this setting picks them even on some CPUs that have it.
             options.add_session_config_entry("session.x64quantprecision", "1")

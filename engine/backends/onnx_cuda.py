@@ -18,13 +18,15 @@ class BoundNetwork(DeviceNetwork):
     def __init__(self, onnx: bytes, device: Device, provider: tuple[str, dict[str, str]]) -> None:
         model = fp16_graph(onnx)
         super().__init__(model, device)
-        self._session = ort.InferenceSession(
-            model.SerializeToString(), session_options(), providers=[provider], enable_fallback=0
-        )
-        if self._session.get_providers()[0] != provider[0]:  # it moves to the CPU without a word
-            raise BackendError(
-                f"ONNX Runtime could not start its {provider[0]}; see callosity doctor"
+        failure = f"ONNX Runtime could not start its {provider[0]}; see callosity doctor"
+        try:
+            self._session = ort.InferenceSession(
+                model.SerializeToString(), session_options(), [provider], enable_fallback=0
             )
+        except RuntimeError as error:  # its libraries loaded, and found no driver or device
+            raise BackendError(f"{failure}: {error}") from error
+        if self._session.get_providers()[0] != provider[0]:  # it moves to the CPU without a word
+            raise BackendError(failure)
 
     def run(self, crops: Tensor) -> Tensor:
         place = self.device.torch.type, self.device.torch.index or 0

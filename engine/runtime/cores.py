@@ -7,8 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+import cv2
+
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
+
+CPU_FEATURES = {"AVX2": 11, "AVX-512": 13, "VNNI": 23, "NEON": 100}
+"""OpenCV's numbers for them, which its Python bindings do not name."""
 
 _busy_lanes: set[int] = set()
 
@@ -29,6 +34,10 @@ def is_only_lane() -> bool:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cpu_features() -> list[str]:
+    return [name for name, number in CPU_FEATURES.items() if cv2.checkHardwareSupport(number)]
 
 
 def on_every_core(work: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:

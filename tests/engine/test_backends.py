@@ -21,7 +21,19 @@ from callosity.engine.geometry import Size, similarity
 from callosity.engine.images.raster import HostPhoto
 from callosity.engine.images.reading import PhotoFile
 from callosity.engine.runtime.backend import rms_errors
-from support import WHALES, altered_bundle, cut_short, encoded, needs_data, pair, photo, pixels, sea
+from callosity.engine.runtime.cores import CPU_FEATURES
+from support import (
+    RELEASED,
+    WHALES,
+    altered_bundle,
+    cut_short,
+    encoded,
+    needs_data,
+    pair,
+    photo,
+    pixels,
+    sea,
+)
 from support.saved_photos import REFUSED, SAME_PICTURE
 
 ROLES = ["locator", "keypoints", "identifier"]
@@ -110,6 +122,18 @@ def test_its_warps_are_the_references(candidate, orientation):
         assert np.abs(crop.astype(int) - reference.warp(view, size)).mean() < 1
 
 
+def test_its_coarse_crops_have_the_detail_of_the_first_decode(candidate):
+    stripes = np.zeros((1500, 2400, 3), np.uint8)
+    stripes[:, ::2] = 255
+    imaging = candidate.identifier.backend.imaging
+    (decoded,) = imaging.decode([PhotoFile.open(encoded(stripes, quality=98))])
+    fine, coarse = (
+        imaging.download(imaging.warp([(decoded, np.eye(3))], Size(64, 48), coarse=coarse))
+        for coarse in (False, True)
+    )
+    assert coarse.std() < 20 < 100 < fine.std()
+
+
 @pytest.mark.parametrize("count", [2, 5])
 def test_batch_mates_change_nothing(candidate, count):
     alone = candidate.identifier.run([Request(photo())])[0].heads[0]
@@ -186,7 +210,7 @@ def test_io_binding_with_the_cpu_provider_standing_in_for_cuda(engine):
 @no_gpu
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_onnx_runtimes_silent_move_to_the_cpu_is_caught(engine):
-    with pytest.raises(Exception, match="CUDA"):
+    with pytest.raises(BackendError, match="could not start its CUDAExecutionProvider"):
         onnx_cuda.BoundNetwork(
             engine.bundle.network("keypoints"), Device("cpu"), (onnx_cuda.CUDA, {})
         )
@@ -221,10 +245,17 @@ def test_auto_says_why_it_passes_over_a_gpu_that_does_not_work(monkeypatch, capl
     assert "torch cannot run on cuda" in caplog.text
 
 
-def test_the_kernels_for_cpus_without_vnni_give_the_same_answers(engine, monkeypatch):
-    assert cv2.getHardwareFeatureName(onnx_cpu._AVX512_VNNI) in {"AVX512VNNI", ""}
+def test_the_kernels_for_cpus_without_vnni_give_the_same_answers(monkeypatch):
+    expected = Engine(RELEASED / "segment-bundle-1", device="cpu").segment(pair(), threshold=0)
     monkeypatch.setattr(cv2, "checkHardwareSupport", lambda _: False)
-    assert Engine(device="cpu").identify(pair()) == engine.identify(pair())
+    forced = Engine(RELEASED / "segment-bundle-1", device="cpu")
+    assert forced.chain.bundle.manifest.networks["segmenter"].precision == "int8"
+    assert forced.segment(pair(), threshold=0) == expected
+
+
+def test_the_cpus_features_have_opencvs_numbers():
+    names = {cv2.getHardwareFeatureName(number) for number in CPU_FEATURES.values()}
+    assert names == {"AVX2", "AVX512F", "AVX512VNNI", "NEON"}
 
 
 def watched_backend(sizes, fits, **limits):

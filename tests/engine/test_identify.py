@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,12 +10,14 @@ import pytest
 
 from callosity.benchmarks.drawing import Whale, draw_photo
 from callosity.engine import Catalog, Engine, PhotoError, Request, Upload
+from callosity.engine.backends import onnx_cpu
 from callosity.engine.bundles.manifest import Calibration
 from callosity.engine.errors import BundleError
 from callosity.engine.geometry import Size, keypoint_error, similarity, span, transform
 from callosity.engine.identify import tiles
 from callosity.engine.identify.ranking import UNSURE_PROBABILITY, logits, settle_claims, softmax
 from callosity.engine.images.raster import Raster
+from callosity.engine.images.reading import PhotoFile
 from support import (
     PAIR,
     SIZE,
@@ -241,6 +244,54 @@ def test_small_heads_in_a_50_mp_frame_are_each_found_once_though_on_a_seam(engin
     ] * 3
 
 
-def test_a_lone_photo_on_several_threads_gets_the_same_numbers():
+def test_lone_photos_get_several_threads_and_the_same_numbers(monkeypatch):
+    threads, run = [], onnx_cpu.CpuNetwork.__call__
+
+    def noting(network, crops):
+        threads.append(network._session.get_session_options().intra_op_num_threads)
+        return run(network, crops)
+
+    monkeypatch.setattr(onnx_cpu, "usable_cores", lambda: 3)
+    monkeypatch.setattr(onnx_cpu.CpuNetwork, "__call__", noting)
     fresh = Engine(device="cpu")
     assert len({fresh.embed(photo()).animals[0].vector for _ in range(12)}) == 1
+    assert (threads[0], threads[-4:]) == (1, [3] * 4)
+
+
+def test_a_calf_too_small_for_the_first_view_is_found_beside_its_mother(engine):
+    whales = [Whale(0, 1700, 900, 150, 0.2), Whale(1, 1450, 1130, 66, 0.3)]
+    found = sorted(engine.identify(draw_photo(whales, 0)).animals, key=lambda a: -span(a.pose))
+    assert [keypoint_error(a.pose, w.pose) < 0.3 for a, w in zip(found, whales, strict=True)] == [
+        True
+    ] * 2
+
+
+def test_an_empty_large_frame_is_decoded_once(engine, monkeypatch):
+    reductions, decode = [], PhotoFile.decode
+    monkeypatch.setattr(
+        PhotoFile, "decode", lambda f, *a: (reductions.append(a[0]), decode(f, *a))[1]
+    )
+    assert engine.identify(draw_photo([], 0, Size(6000, 4000))).animals == ()
+    assert reductions == [4]
+
+
+def wrong_heads():
+    points = whale().pose
+    yield Request(photo(), keypoints=points[::-1].tolist()), "swapped: bonnet is where blowhead"
+    yield Request(photo(), keypoints=(points / 2).tolist()), "no head at those key points"
+    yield Request(photo(), box=(20, 20, 220, 160)), "no head in that box"
+    yield Request(photo(), passport=True), "no head as a passport does"
+    yield Request(sea(), passport=True), "no head as a passport does"
+
+
+def test_a_head_that_is_not_where_it_is_said_to_be_is_refused_when_checked(engine):
+    for request, cause in wrong_heads():
+        with pytest.raises(PhotoError, match=cause):
+            engine.embed(replace(request, check_head=True))
+    size, window = Size(224, 224), engine.bundle.manifest.anatomy.passport
+    passport = encoded(Raster(pixels()).warp(window.view(whale().pose, size), size))
+    for right in (
+        Request(photo(), keypoints=whale().pose.tolist()),
+        Request(passport, passport=True),
+    ):
+        assert engine.embed(replace(right, check_head=True)) == engine.embed(right)

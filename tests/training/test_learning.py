@@ -6,8 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
+from callosity.engine import Engine
 from callosity.engine.images.reading import Upload
 from callosity.engine.labels.masks import MaskedPhoto, Origin, Shape, rectangle
+from callosity.export.bundle import export_bundle, read_run
 from callosity.training import run
 from callosity.training.checkpoint import Checkpoint
 from callosity.training.data.training_set import TrainingSet
@@ -79,6 +81,11 @@ def test_a_recogniser_learns(masked, tmp_path):
     )
     assert 0 < after["positives"] < after["photos"]
     assert (before["recall"], after["recall"], after["precision"]) == (0, 1, 1)
+    export_bundle(read_run(tmp_path / "60"), masked, tmp_path / "b", name="b")
+    unseen = [marked(tmp_path, *shot).image for shot in product(range(3), range(50, 53))]
+    for backend in ("onnxruntime", "torch"):
+        answers = Engine(tmp_path / "b", backend=backend, device="cpu").segment_many(unseen)
+        assert [[r.label for r in answer.regions] for answer in answers] == [["a0"]] * 3 + [[]] * 6
 
 
 def identifier(out, crops, steps, unlabelled=None, **options):

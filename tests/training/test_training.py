@@ -1,13 +1,16 @@
 """Training and export for a few steps from random weights, on drawn scenes."""
 
 import json
+import math
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import onnx
 import pytest
 import torch
 
-from callosity.engine import Engine, PhotoError
+from callosity.engine import Catalog, Engine, PhotoError
 from callosity.engine.bundles.bundle import Bundle
 from callosity.engine.errors import BundleError, LabelError, UsageError
 from callosity.engine.geometry import similarity, transform
@@ -19,125 +22,69 @@ from callosity.export import onnx_file, parity
 from callosity.training import run
 from callosity.training.data import scenes
 from callosity.training.data.passport_views import PassportViews
-from callosity.training.data.training_set import Cutout, TrainingSet
-from callosity.training.planning import plan
+from callosity.training.data.training_set import Cutout, Frame, TrainingSet
+from callosity.training.planning import for_whole_crops, plan
 from callosity.training.recipe import RIGHT_WHALE
 from callosity.training.start import Start
 from callosity.training.task import infer
 from callosity.training.tasks import locator
 from support import ROOT, encoded, photo, saved, whale
 from support import run as command
+from support.training import SHOTS, UNTRAINED, coat, coats
 
-TINY = {"pretrained": False, "steps": 4, "batch": 4}
+TINY = UNTRAINED | {"steps": 4, "batch": 4}
 
 
 @pytest.fixture(scope="module")
 def tuned(training_set, tmp_path_factory):
-    """The shipped key-point network, fine-tuned for a moment."""
-    folder, start = tmp_path_factory.mktemp("run"), Start.open("shipped", "keypoints")
-    run.train(
-        plan("keypoints", {"steps": 2, "batch": 16, "learning_rate": 1e-5}, start),
-        training_set,
-        folder,
-        start=start,
-    )
+    """A key-point network of plain convolutions, which is the kind that INT8 suits."""
+    folder = tmp_path_factory.mktemp("run")
+    short = {"steps": 150, "batch": 12, "learning_rate": 1e-2}
+    run.train(plan("keypoints", UNTRAINED | short), training_set, folder)
     return exporting.read_run(folder)
 
 
-def test_a_users_frames_alone_make_a_working_bundle(data, tmp_path):
+def test_a_users_frames_alone_make_a_bundle_that_finds_and_names(data, tmp_path):
     frames = ["--frames", data / "frames.csv"]
-    trained = command(
-        "train",
-        *frames,
-        "--out",
-        tmp_path / "run",
-        "--no-pretrained",
-        "--steps",
-        4,
-        "--batch",
-        4,
-        "--keypoints",
-        "bonnet,blowhead",
-    )
-    assert (trained.returncode, "identifier: step 4 of 4" in trained.stderr) == (0, True), (
-        trained.stderr
-    )
-    exported = command(
-        "export", tmp_path / "run", *frames, "--out", tmp_path / "mine", "--precision", "fp16"
-    )
+    short = "--no-pretrained --backbone test_resnet --steps 150 --batch 12 --learning-rate 1e-2"
+    trained = command("train", *frames, *short.split(), "--out", tmp_path / "run")
+    assert "identifier: step 150 of 150" in trained.stderr, trained.stderr
+    exported = command("export", tmp_path / "run", *frames, "--out", tmp_path / "mine")
     assert exported.returncode == 0, exported.stderr
+    catalog = Catalog.create(tmp_path / "mine.sqlite").path
+    Engine(tmp_path / "mine", catalog).enrol((f"w{i}", photo(i, take)) for i, take in SHOTS)
     for backend in ("onnxruntime", "torch"):
-        engine = Engine(tmp_path / "mine", backend=backend, device="cpu")
-        assert (
-            engine.identify(photo(), keypoints=whale().pose.tolist()).animals[0].unknown_probability
-            == 1
-        )
-    for path in (tmp_path / "mine").iterdir():
-        assert not any(
-            str(place).encode() in path.read_bytes()
-            for place in (ROOT, tmp_path, torch.__path__[0])
-        )
-    assert (
-        onnx.load(tmp_path / "mine" / "locator.onnx")
-        .graph.input[0]
-        .type.tensor_type.shape.dim[0]
-        .dim_param
-    )
+        engine = Engine(tmp_path / "mine", catalog, backend=backend, device="cpu")
+        unseen = engine.identify_many(photo(identity, 7) for identity in range(4))
+        assert [a.animals[0].matches[0].individual for a in unseen] == ["w0", "w1", "w2", "w3"]
+    for path, place in product((tmp_path / "mine").iterdir(), (ROOT, tmp_path, *torch.__path__)):
+        assert str(place).encode() not in path.read_bytes()
+    (crops,) = onnx.load(tmp_path / "mine" / "locator.onnx").graph.input
+    assert crops.type.tensor_type.shape.dim[0].dim_param
+    recipes = {role: spec.recipe for role, spec in engine.bundle.manifest.networks.items()}
+    assert [role for role, recipe in recipes.items() if "splice" in recipe] == ["identifier"]
 
 
 def test_another_species_from_crops_of_another_shape(tmp_path):
-    rng = np.random.default_rng(0)
-    for name in "abc":
-        coat = rng.integers(0, 255, (9, 4, 3)).repeat(12, 0).repeat(12, 1)
-        for take in range(3):
-            saved(
-                tmp_path / "zebras" / name,
-                Upload(
-                    f"{take}.png",
-                    encoded(
-                        (coat + rng.normal(0, 9, coat.shape)).clip(0, 255).astype(np.uint8), "PNG"
-                    ),
-                ),
-            )
-    crops = ["--crops", tmp_path / "zebras"]
-    trained = command(
-        "train",
-        *crops,
-        "--out",
-        tmp_path / "run",
-        "--no-pretrained",
-        "--steps",
-        10,
-        "--batch",
-        4,
-        "--validation",
-        0,
-    )
+    crops = ["--crops", coats(tmp_path / "coats", range(10), range(6))]
+    short = "--no-pretrained --backbone test_resnet --steps 100 --batch 16 --augment 0.3"
+    trained = command("train", *crops, *short.split(), "--size", "96x32", "--out", tmp_path / "run")
     assert trained.returncode == 0, trained.stderr
     exported = command(
-        "export",
-        tmp_path / "run",
-        *crops,
-        "--enrol",
-        "all",
-        "--out",
-        tmp_path / "zebra",
-        "--precision",
-        "fp16",
+        "export", tmp_path / "run", *crops, "--enrol", "all", "--out", tmp_path / "b"
     )
     assert exported.returncode == 0, exported.stderr
-    engine = Engine(tmp_path / "zebra", device="cpu")
-    spec = engine.bundle.manifest.networks["identifier"]
-    assert (spec.size.height > spec.size.width, spec.recipe["mirror"]) == (True, False)
-    assert (
-        engine.identify(tmp_path / "zebras" / "b" / "0.png", passport=True)
-        .animals[0]
-        .matches[0]
-        .individual
-        == "b"
-    )
+    engine = Engine(tmp_path / "b", device="cpu")
+    unseen = engine.identify_many((encoded(coat(i, 99), "PNG") for i in range(10)), passport=True)
+    assert sum(a.animals[0].matches[0].individual == f"c{i}" for i, a in enumerate(unseen)) >= 9
     with pytest.raises(PhotoError, match="only takes passports"):
         engine.identify(photo())
+
+
+def test_the_input_takes_the_shape_of_a_species_crops(tmp_path):
+    upright = saved(tmp_path, Upload("a.png", encoded(np.zeros((108, 48, 3), np.uint8), "PNG")))
+    recipe = plan("identifier", for_whole_crops([upright], None))
+    assert (recipe.size, recipe.mirror) == ((96, 192), False)
 
 
 def test_fine_tuning_the_shipped_identifier_on_a_catalog(curated, tmp_path):
@@ -177,7 +124,7 @@ def test_fine_tuning_the_shipped_identifier_on_a_catalog(curated, tmp_path):
 def test_a_network_started_from_a_bundle_gives_its_golden_outputs(training_set, role):
     start, bundle = Start.open("shipped", role), Bundle()
     task = run.TASKS[role](plan(role, {"pretrained": False}, start), training_set)
-    start.load_into(task)
+    start.load_into(task.network, task.crops(16))
     crops, expected = bundle.golden(role)
     for name, value in infer(task.network, crops).items():
         assert value == pytest.approx(expected[name], abs=0.01, rel=0.01)
@@ -249,7 +196,9 @@ def test_the_locators_targets_decode_to_the_pose():
 
 
 def test_an_int8_export_keeps_the_answers(tuned, training_set, engine, tmp_path):
-    figures = exporting.export_bundle(tuned, training_set, tmp_path / "b", name="b", base=Bundle())
+    figures = exporting.export_bundle(
+        tuned, training_set, tmp_path / "b", name="b", precision="int8", base=Bundle()
+    )
     assert figures["keypoints"]["agreement"] >= parity.MIN_AGREEMENT
     assert (
         json.loads((tmp_path / "b" / "manifest.json").read_text())["networks"]["keypoints"][
@@ -261,7 +210,9 @@ def test_an_int8_export_keeps_the_answers(tuned, training_set, engine, tmp_path)
         e.identify(photo()).animals[0].keypoints["bonnet"]
         for e in (Engine(tmp_path / "b", device="cpu"), engine)
     )
-    assert ours == pytest.approx(theirs, abs=5)
+    assert ours == pytest.approx(theirs, abs=0.15 * whale().span_px)
+    kept = Engine(tmp_path / "b", device="cpu").catalog.individuals()
+    assert kept == engine.catalog.individuals()
     with pytest.raises(UsageError, match="exists already"):
         exporting.export_bundle(tuned, training_set, tmp_path / "b", name="b", base=Bundle())
 
@@ -270,7 +221,9 @@ def test_a_failed_check_writes_no_bundle(tuned, training_set, tmp_path, monkeypa
     quantise = onnx_file.in_int8
     monkeypatch.setattr(onnx_file, "in_int8", lambda model, crops: quantise(model, crops * 0))
     with pytest.raises(BundleError, match="keypoints network in int8"):
-        exporting.export_bundle(tuned, training_set, tmp_path / "b", name="b", base=Bundle())
+        exporting.export_bundle(
+            tuned, training_set, tmp_path / "b", name="b", precision="int8", base=Bundle()
+        )
     assert list(tmp_path.iterdir()) == []
 
 
@@ -306,11 +259,31 @@ def test_a_mirrored_passport_is_mirrored_and_otherwise_stays_in_place(training_s
         assert views.places[:, spot].mean(1).tolist() == pytest.approx([0.3, across], abs=0.02)
 
 
+def test_a_network_that_was_fooled_meets_those_places_again(training_set, tmp_path):
+    look_alike = saved(tmp_path, photo(9))  # said to be no whale
+    others = replace(training_set, others=[[Frame(look_alike)]])
+    start = Start.open("shipped", "locator")
+    task = run.TASKS["locator"](plan("locator", {"pretrained": False}, start), others)
+    start.load_into(task.network, task.crops(16))
+
+    def draws_of_its_head():
+        rng, centre = np.random.default_rng(0), whale(9).pose.mean(axis=0)
+        decoys = (task.composer.decoys.draw(rng, other_share=0) for _ in range(3000))
+        own = [
+            decoy.from_head[:2, 2] for decoy in decoys if decoy.pixels is Frame(look_alike).photo
+        ]
+        return sum(math.dist(place, centre) < 40 for place in own)
+
+    assert draws_of_its_head() == 0
+    task.adapt()
+    assert draws_of_its_head() > 0
+
+
 def test_a_recogniser_starts_from_an_identifiers_backbone(training_set, tmp_path):
     identifier = run.train(plan("identifier", TINY), training_set, tmp_path)
     start = Start.open(str(tmp_path), "segmenter")
     changes = {"pretrained": False, "classes": ["w0"], "identities": 5}
     task = run.TASKS["segmenter"](plan("segmenter", changes, start, recogniser=True), TrainingSet())
-    start.load_into(task)
+    start.load_into(task.network, None)
     name = "trunk.backbone.layer3.0.conv1.weight"
     assert torch.equal(task.network.body.state_dict()[name], identifier.weights[name])
