@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 
 from callosity.benchmarks.drawing import draw_photo
+from callosity.benchmarks.speed import Row
 from callosity.engine import Engine
 from callosity.engine.backends import onnx_cpu
 from callosity.engine.geometry import Size
 from callosity.engine.images import jpeg
 from callosity.engine.images.reading import Upload
-from callosity.engine.labels.sheets import Row
 
 LARGE_FRAME = Size(6000, 4000)
 _SHRUNK = Size(384, 256)  # what a detector is usually given

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from callosity.benchmarks.load import closed_loop
+from callosity.benchmarks.speed import Row
 from callosity.engine import Engine
 from callosity.engine.images.reading import Upload
-from callosity.engine.labels.sheets import Row
 from callosity.training import run
 from callosity.training.data.training_set import Frame, TrainingSet
 from callosity.training.planning import plan

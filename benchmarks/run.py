@@ -9,10 +9,9 @@ from pathlib import Path
 from callosity.benchmarks import speed
 from callosity.benchmarks.cpu_time import cpu_times, drawn_large_empty
 from callosity.benchmarks.process import ServerProcess, server_process
-from callosity.benchmarks.speed import Plan
+from callosity.benchmarks.speed import Plan, Row
 from callosity.engine import Engine
 from callosity.engine.images.reading import Upload
-from callosity.engine.labels.sheets import Row
 from callosity.server import Client
 
 

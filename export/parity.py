@@ -12,6 +12,7 @@ BATCH_SIZES = (1, 3, 16)
 MAX_RELATIVE_ERROR = {"fp32": 0.001, "fp16": 0.02, "int8": 0.25}
 """Root-mean-square error, over the spread of the output itself."""
 MIN_AGREEMENT = 0.97
+_LEAST_SPREAD = 0.05  # of its mean: the clarity of a few individuals' photos hardly varies at all
 
 
 def in_batches(network: Network, crops: Pixels, size: int) -> Outputs:
@@ -27,7 +28,8 @@ def check(
         outputs = in_batches(network, crops, size)
         where = f"the {role} network in {precision}, at batch size {size},"
         for name, wanted in expected.items():
-            error = float(np.sqrt(np.mean((outputs[name] - wanted) ** 2)) / (wanted.std() + 1e-6))
+            spread = max(wanted.std(), _LEAST_SPREAD * abs(wanted.mean()), 1e-6)
+            error = float(np.sqrt(np.mean((outputs[name] - wanted) ** 2)) / spread)
             if not error <= MAX_RELATIVE_ERROR[precision]:
                 raise BundleError(f"{where} is {error:.1%} off PyTorch in '{name}'")
             worst_error = max(worst_error, error)

@@ -27,7 +27,10 @@ class Search:
         self._found: dict[Photo, list[Head]] = {
             photo: [] for photo, request in requests.items() if request.needs_search
         }
-        self._plans = {photo: self._plan(photo) for photo in self._found}
+        self._plans = {
+            photo: _plan(photo.file.size, stages["locator"].size, found)
+            for photo, found in self._found.items()
+        }
 
     def next_views(self) -> list[tuple[Photo, Matrix]]:
         """One more round of every photo that needs one."""
@@ -45,26 +48,25 @@ class Search:
             else:
                 yield head_in_box(self._stages["keypoints"], photo, box, distinct(found))
 
-    def _plan(self, photo: Photo) -> Iterator[Sequence[Matrix]]:
-        """The views of each round. What has been found grows between them."""
-        found, size, tile = self._found[photo], photo.file.size, self._stages["locator"].size
-        step = tiles.fitting_step(size, tile)
+
+def _plan(size: Size, tile: Size, found: Sequence[Head]) -> Iterator[Sequence[Matrix]]:
+    """The views of each round. `found` grows between them."""
+    step = tiles.fitting_step(size, tile)
+    yield tiles.tile_views(size, tile, step)
+    if all(head.score < CERTAIN for head in found):
+        yield tiles.tile_views(size, tile, step * tiles.SCALE_RATIO)  # for a close-up
+    for finer in tiles.finer_steps(size, tile):
+        # Animals in one photo are equally far away, so none is smaller than a calf would be.
+        calf_px = CALF_SHARE * max((span(head.pose) for head in found), default=0)
+        if calf_px > tiles.SMALLEST_SPAN_PX * step:
+            break
+        step = finer
         yield tiles.tile_views(size, tile, step)
-        if all(head.score < CERTAIN for head in found):
-            yield tiles.tile_views(size, tile, step * tiles.SCALE_RATIO)  # for a close-up
-        for finer in tiles.finer_steps(size, tile):
-            # Animals in one photo are equally far away, so none is smaller than a calf would be.
-            calf_px = CALF_SHARE * max((span(head.pose) for head in found), default=0)
-            if calf_px > tiles.SMALLEST_SPAN_PX * step:
-                break
-            step = finer
-            yield tiles.tile_views(size, tile, step)
-        yield [
-            head_frame(head.pose) @ _beside_mother(tile)
-            for head in distinct(found, _MOST_MOTHERS)
-            if _is_mother_sized(head, found)
-            and CALF_SHARE * span(head.pose) < _UNSURE_CALF_PX * step
-        ]
+    yield [
+        head_frame(head.pose) @ _beside_mother(tile)
+        for head in distinct(found, _MOST_MOTHERS)
+        if _is_mother_sized(head, found) and CALF_SHARE * span(head.pose) < _UNSURE_CALF_PX * step
+    ]
 
 
 def _is_mother_sized(head: Head, found: Sequence[Head]) -> bool:

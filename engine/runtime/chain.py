@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -56,12 +55,8 @@ class Chain(ABC, Generic[_Request, _Result]):
     @abstractmethod
     def info(self) -> BundleInfo: ...
 
-    def run(
-        self,
-        requests: Sequence[_Request],
-        reserve: Callable[[Sequence[PhotoFile]], AbstractContextManager[object]] = nullcontext,
-    ) -> list[_Result | PhotoError]:
-        """One batch, on the calling thread. Photos are decoded only inside `reserve` of them."""
+    def run(self, requests: Sequence[_Request]) -> list[_Result | PhotoError]:
+        """One batch, on the calling thread."""
         results: dict[int, _Result | PhotoError] = {}
         groups: list[dict[int, tuple[_Request, PhotoFile]]] = []
         pixels = 0
@@ -76,8 +71,7 @@ class Chain(ABC, Generic[_Request, _Result]):
                 pixels = file.pixel_count
             groups[-1][index] = request, file
         for group in groups:
-            with reserve([file for _, file in group.values()]):
-                results |= zip(group, self._isolating(list(group.values())), strict=True)
+            results |= zip(group, self._isolating(list(group.values())), strict=True)
         return [results[index] for index in range(len(requests))]
 
     def in_lanes(

@@ -1,7 +1,9 @@
 """The identify chain with the shipped bundle, on drawn scenes."""
 
+import gc
 import subprocess
 import sys
+import weakref
 from dataclasses import replace
 
 import cv2
@@ -273,6 +275,25 @@ def test_an_empty_large_frame_is_decoded_once(engine, monkeypatch):
     )
     assert engine.identify(draw_photo([], 0, Size(6000, 4000))).animals == ()
     assert reductions == [4]
+
+
+def test_a_photos_pixels_are_freed_without_the_garbage_collector():
+    backend, decoded = onnx_cpu.backend("cpu"), []
+    decode = backend.imaging.decode
+
+    def noting(files):
+        photos = decode(files)
+        decoded.extend(map(weakref.ref, photos))
+        return photos
+
+    backend.imaging.decode = noting
+    engine = Engine(backend=backend)
+    gc.disable()
+    try:
+        engine.answer([Request(photo()), Request(sea())])
+        assert [reference() for reference in decoded] == [None, None]
+    finally:
+        gc.enable()
 
 
 def wrong_heads():

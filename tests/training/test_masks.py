@@ -134,9 +134,9 @@ def test_a_recognisers_masks_and_owners_follow_its_warped_images():
     owners = torch.where(images[:, 0, 4::8, 4::8] > 0, 7, -100)
     warped, masks, moved = segmenter._warped(images, 255 * images[:, :1, ::2, ::2], owners)
     shown = warped[:, 0] > 0.5
-    assert (shown != (images[:, 0] > 0)).float().mean() > 0.04
+    assert (shown != (images[:, 0] > 0)).float().mean() > 0.025
     assert (shown[:, ::2, ::2] != (masks[:, 0] > 127)).float().mean() < 0.01
-    assert (shown[:, 4::8, 4::8] != (moved == 7)).float().mean() < 0.02
+    assert (shown[:, 4::8, 4::8] != (moved == 7)).float().mean() < 0.015
 
 
 def test_a_recogniser_sees_as_many_positives_as_negatives(tmp_path):

@@ -67,8 +67,8 @@ def test_a_users_frames_alone_make_a_bundle_that_finds_and_names(data, tmp_path)
 
 def test_another_species_from_crops_of_another_shape(tmp_path):
     crops = ["--crops", coats(tmp_path / "coats", range(10), range(6))]
-    short = "--no-pretrained --backbone test_resnet --steps 100 --batch 16 --augment 0.3"
-    trained = command("train", *crops, *short.split(), "--size", "96x32", "--out", tmp_path / "run")
+    short = "--no-pretrained --backbone test_resnet --steps 100 --batch 32 --augment 0.3"
+    trained = command("train", *crops, *short.split(), "--size", "96x32", "--learning-rate", 0.01, "--out", tmp_path / "run")
     assert trained.returncode == 0, trained.stderr
     exported = command(
         "export", tmp_path / "run", *crops, "--enrol", "all", "--out", tmp_path / "b"
@@ -123,7 +123,7 @@ def test_fine_tuning_the_shipped_identifier_on_a_catalog(curated, tmp_path):
 @pytest.mark.parametrize("role", ["locator", "keypoints", "identifier"])
 def test_a_network_started_from_a_bundle_gives_its_golden_outputs(training_set, role):
     start, bundle = Start.open("shipped", role), Bundle()
-    task = run.TASKS[role](plan(role, {"pretrained": False}, start), training_set)
+    task = run.TASKS[role](start.recipe.model_copy(update={"pretrained": False}), training_set)
     start.load_into(task.network, task.crops(16))
     crops, expected = bundle.golden(role)
     for name, value in infer(task.network, crops).items():

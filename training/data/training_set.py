@@ -21,8 +21,9 @@ from callosity.engine.errors import LabelError, PhotoError
 from callosity.engine.geometry import Matrix, Pose, Size, Window, invert
 from callosity.engine.images.raster import HostPhoto, Raster
 from callosity.engine.images.reading import PhotoFile, Upload, name_of
+from callosity.engine.labels.label import Label
 from callosity.engine.labels.masks import MaskedPhoto, Origin, read_masked
-from callosity.engine.labels.reader import Label, read_labels, refuse
+from callosity.engine.labels.reader import read_labels, refuse
 from callosity.engine.labels.sheets import column_name
 from callosity.engine.runtime.cores import on_every_core
 from callosity.engine.segment.heat import for_working_size

@@ -16,7 +16,7 @@ from callosity.engine.api import Identifying
 from callosity.engine.errors import LabelError, PhotoError
 from callosity.engine.files import replacing
 from callosity.engine.geometry import keypoint_error, span
-from callosity.engine.labels.reader import Label
+from callosity.engine.labels.label import Label
 from callosity.engine.labels.sheets import as_text_cell, column_name
 
 _T = TypeVar("_T")

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from callosity.engine import Catalog, Engine
-from callosity.engine.catalog.enrolment import labelled_photos
+from callosity.engine.catalog.entries import Enrolment
+from callosity.engine.catalog.sheet import labelled_photos
 from callosity.engine.errors import PhotoError
+from callosity.engine.labels.label import Label
 from callosity.engine.labels.masks import read_masked
-from callosity.engine.labels.reader import Label, read_labels
+from callosity.engine.labels.reader import read_labels
 from callosity.training.evaluation import identify, splitting
 from callosity.training.evaluation.segment import Sweep
 
@@ -53,7 +55,10 @@ class Evaluation:
         rows, errors = self._rows(target), []
         if split_by:
             earlier, rows = splitting.split_by(rows, split_by)
-            photos = labelled_photos(earlier, passports=passports)
+            photos = [
+                Enrolment(*each, overrule=True)
+                for each in labelled_photos(earlier, passports=passports)
+            ]
             errors += target.enrol(self.track(photos, len(photos), "Enrolling")).refused
         judged = identify.judge(target, rows, set(_individuals(target)), passports=passports)
         results = list(self.track(judged, len(rows), "Evaluating"))

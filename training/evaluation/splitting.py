@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from callosity.engine.errors import LabelError
-from callosity.engine.labels.reader import Label
+from callosity.engine.labels.label import Label
 from callosity.engine.labels.sheets import column_name
 from callosity.engine.labels.times import read_dates
 

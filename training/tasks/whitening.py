@@ -7,7 +7,8 @@ from callosity.training.evaluation.calibration import Indices, sums_by_owner
 
 # Training makes much of the few directions that tell its own individuals apart. Damping those too
 # lets the rest count, which is what tells newcomers apart: about five points of their top-1.
-_OVERALL_WEIGHT = 2
+# With few individuals those directions are all that is known, so the weight grows with their count.
+_OVERALL_WEIGHT, _MANY_INDIVIDUALS = 2, 350
 _SHRINKAGE = 1  # towards no whitening: there are few photos for so many dimensions
 
 
@@ -22,9 +23,11 @@ def whitening(
     mean = vectors.mean(axis=0)
     within = varied - sums_by_owner(vectors, owners)[owners] / np.bincount(owners)[owners, None]
     overall = vectors - mean
-    covariance = (within.T @ within + _OVERALL_WEIGHT * overall.T @ overall) / len(vectors)
+    overall_weight = _OVERALL_WEIGHT * min(1, len(np.unique(owners)) / _MANY_INDIVIDUALS) ** 2
+    covariance = (within.T @ within + overall_weight * overall.T @ overall) / len(vectors)
     variances, axes = np.linalg.eigh(covariance)
-    damp = axes / np.sqrt(variances.clip(0) + _SHRINKAGE * variances.mean() + 1e-6)
+    typical = variances.sum() / min(vectors.shape)  # few photos span only so many directions
+    damp = axes / np.sqrt(variances.clip(0) + _SHRINKAGE * typical + 1e-6)
     damped = overall @ damp
     strongest = np.linalg.eigh(damped.T @ damped)[1][:, ::-1][:, :length]
     weight = np.zeros((length, len(mean)), np.float32)
