@@ -1,12 +1,11 @@
 """`callosity survey`."""
 
+import shlex
 import signal
 import threading
-import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,10 +16,9 @@ from callosity.cli import options
 from callosity.cli.output import counted, note, print_json, print_line, tracked
 
 if TYPE_CHECKING:
-    from callosity.engine import Engine
-    from callosity.survey.report.writing import Reporting
+    from callosity.survey.report.writing import Summary
     from callosity.survey.results import Result
-    from callosity.survey.survey import Survey
+    from callosity.survey.survey import Survey, Work
 
 Show = Callable[["Result"], None]
 
@@ -41,6 +39,8 @@ def survey(
     ] = None,
     models: options.Models = None,
     catalog: options.CatalogFile = None,
+    where: options.Where = None,
+    passports: options.Passports = False,
     segment: options.Segment = False,
     threshold: options.Threshold = None,
     min_area: options.MinArea = None,
@@ -51,69 +51,96 @@ def survey(
     gap: Annotated[
         float, Option(min=0, metavar="SECONDS", help="A longer pause ends an encounter.")
     ] = 120,
+    clock: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[PATTERN=]SHIFT",
+            help="Add this to a camera's time: +1:00, 'gopro/*=-0:02:30'. Repeatable.",
+        ),
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        Option(
+            metavar="ZONE", help="Local time, as -04:00 or America/New_York.  [default: EXIF's]"
+        ),
+    ] = None,
+    track: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="GPX or CSV, for photos with no position. Repeatable."),
+    ] = None,
+    forget_missing: Annotated[
+        bool, Option("--forget-missing", help="Take photos that are not in FOLDER off the tables.")
+    ] = False,
     species: Annotated[
         str | None, Option(help="For Wildbook's sheet.  [default: Eubalaena glacialis, if shipped]")
     ] = None,
     location_id: Annotated[str, Option(help="For Wildbook's sheet.")] = "",
+    wildbook_class: Annotated[
+        str, Option(metavar="IACLASS", help="Give Wildbook each animal's box, under this class.")
+    ] = "",
     backend: options.Backend = "auto",
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Work through a flight's or a season's photos, and write tables and a review page."""
+    """Work through a flight's or a season's photos, and write tables, a map and a report."""
     from callosity.engine.errors import UsageError
-    from callosity.survey import decisions
-    from callosity.survey.report.exports import WildbookFacts
-    from callosity.survey.report.writing import Reporting
-    from callosity.survey.sightings import read_watch_list
+    from callosity.survey.clocks import Corrections
+    from callosity.survey.cluster import on_ray
+    from callosity.survey.finders import Finder
+    from callosity.survey.settings import Method, Settings, WildbookFacts
     from callosity.survey.survey import Survey
-    from callosity.survey.work import Method
+    from callosity.survey.watch_list import read_watch_list
 
-    chain = options.chain_of(models, segment=segment)
-    if chain != "segment" and (threshold is not None or min_area is not None or all_regions):
-        raise BadParameter("--threshold, --min-area and --all are for the segment chain")
-    if ray and watch:
-        raise BadParameter("it cannot be used with --watch", param_hint="--ray")
+    if watch and (ray or forget_missing):
+        raise BadParameter("it cannot be used with --ray or --forget-missing", param_hint="--watch")
     if ray:
         options.require("A cluster", "ray", "ray")
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder")
-    decisions.Decisions(out / decisions.FILE)  # its faults are named now, not after the work
-    genus, _, epithet = (species or ("" if models else "Eubalaena glacialis")).partition(" ")
-    here = ("onnxruntime", "cpu") if ray else (backend, device)  # the driver only ranks
-    engine = options.open_engine(models, catalog, *here, chain)
-    names = read_watch_list(watch_list, engine) if watch_list else frozenset()
-    reporting = Reporting(gap, names, WildbookFacts(genus, epithet.strip(), location_id))
-    show = partial(_show, engine, names, as_json=as_json)
-    with closing(Survey(engine, folder, out, Method(threshold, min_area, all_regions, fps))) as job:
-        counts = (
-            _watch(job, reporting, show)
-            if watch
-            else _once(job, reporting, show if as_json else _show_error, ray, backend, device)
-        )
-    _sum_up(counts, out)
-    raise Exit(int(counts["failed"] > 0))
+    corrections = Corrections.read(clock or (), timezone, track or ())
+    here = ("onnxruntime", "cpu") if ray else (backend, device)  # the driver searches no photo
+    engine = options.open_engine(models, catalog, *here, options.chain_of(models, segment=segment))
+    method = Method(threshold, min_area, all_regions, fps, passports)
+    names = read_watch_list(watch_list, Finder.of(engine, method).names()) if watch_list else ()
+    species = species or ("" if models else "Eubalaena glacialis")
+    wildbook = WildbookFacts(species, location_id, wildbook_class)
+    settings = Settings(method, gap, names, tuple(where or ()), wildbook)
+    with closing(Survey(engine, folder, out, settings, corrections)) as job:
+        show = partial(_print_json if as_json else _print_lines, job)
+        if watch:
+            _watch(job, show)
+        else:
+            cluster = partial(on_ray, like=job.worker, backend=backend, device=device)
+            _once(
+                job,
+                show if as_json else _print_error,
+                partial(cluster, address=ray) if ray else None,
+            )
+            if forget_missing:
+                job.forget_absent()
+        summary = job.finish()
+    _sum_up(summary)
+    review = [
+        "callosity",
+        "review",
+        str(out),
+        *(["--catalog", str(engine.catalog)] if catalog else []),
+    ]
+    counts = summary.counts
+    totals = ", ".join(
+        counted(counts[f"{noun}s"], noun) for noun in ("photo", "sighting", "encounter")
+    )
+    note(f"{totals}; {counts['failed']} failed. Review them with: {shlex.join(review)}")
+    raise Exit(int(counts["failures"] > 0))
 
 
-def _once(
-    job: "Survey", reporting: "Reporting", show: Show, ray: str | None, backend: str, device: str
-) -> Counter[str]:
-    from callosity.engine.errors import UsageError
-    from callosity.survey.cluster import on_ray
-    from callosity.survey.report.writing import write_report
+def _once(job: "Survey", show: Show, work: "Work | None") -> None:
     from callosity.survey.results import WHOLE
 
-    inventory = job.inventory()
-    if not inventory.files:
-        raise UsageError(f"there are no photos or videos in {job.folder}")
-    jobs = job.pending(inventory.files)
+    inventory, jobs = job.plan()
     note(
         f"{len(jobs)} of {len(inventory.files)} files to do; skipped {inventory.skipped} that are "
         "hidden, not photos, or RAW twins of JPEGs"
-    )
-    work = (
-        partial(on_ray, address=ray, like=job.worker, backend=backend, device=device)
-        if ray
-        else None
     )
 
     def finished() -> Iterator["Result"]:
@@ -123,74 +150,59 @@ def _once(
                 yield result
 
     deque(tracked(finished(), len(jobs), "Surveying"), 0)
-    return write_report(job, inventory.files, reporting)
 
 
-def _watch(job: "Survey", reporting: "Reporting", show: Show) -> Counter[str]:
-    from callosity.survey.report.writing import write_report
-    from callosity.survey.watching import POLL_S, Watcher
+def _watch(job: "Survey", show: Show) -> None:
+    from callosity.survey.watching import Watcher
 
-    stop, watcher = threading.Event(), Watcher(job, note)
+    stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     note(f"watching {job.folder}; Ctrl-C ends it")
-    is_stale, due = True, 0.0
-    while not stop.is_set():
-        for result in watcher.poll():
-            show(result)
-            is_stale = True
-            if stop.is_set():
-                break
-        if is_stale and watcher.names and (start := time.monotonic()) > due:
-            write = partial(write_report, job, watcher.names, reporting)
-            is_stale = not watcher.attempt("report", write)
-            # The report takes a twentieth of the time at most.
-            due = start + 20 * (time.monotonic() - start)
-        time.sleep(POLL_S)
-    return write_report(job, watcher.names, reporting) if watcher.names else Counter()
+    for result in Watcher(job, note).follow(stop):
+        show(result)
 
 
-def _show_error(result: "Result") -> None:
+def _print_error(result: "Result") -> None:
     if result.message:
         note(f"error: {result.message}")
 
 
-def _show(engine: "Engine", names: frozenset[str], result: "Result", *, as_json: bool) -> None:
-    from callosity.survey.report.exports import photo_row
-    from callosity.survey.sightings import sightings_of, watched
+def _print_lines(job: "Survey", result: "Result") -> None:
+    from callosity.survey.bulletins import Bulletin
 
-    row, animals = photo_row(result), sightings_of(engine, result)
-    alerts = [watched(seen.ranking, names) for seen in animals]
-    if as_json:
-        if result.size or result.message:
-            found = [asdict(s.found) | {"watched": a} for s, a in zip(animals, alerts, strict=True)]
-            print_json({**row, "found": found})
-        return
-    _show_error(result)
-    for seen, alert in zip(animals, alerts, strict=True):
-        shares = [(match.individual, match.probability) for match in seen.ranking.matches[:1]]
-        shares.append(("unknown", seen.ranking.unknown_probability))
-        guess = ", ".join(f"{n} {p:.0%}" for n, p in sorted(shares, key=lambda s: -s[1]))
-        parts = [
-            alert and f"*** WATCH LIST: {', '.join(alert)} ***",
-            row["time"],
-            seen.photo + ("" if result.video_s is None else f" at {result.video_s:g} s"),
-            guess if seen.head or seen.ranking.matches else f"score {seen.found.score:.2f}",
-            seen.quality != "good" and f"({seen.quality})",
-            row["latitude"] is not None and f"{row['latitude']:.5f}, {row['longitude']:.5f}",
-        ]
-        print_line("  ".join(str(part) for part in parts if part), alarm=bool(alert))
+    _print_error(result)
+    for line in Bulletin(job, result).lines():
+        print_line(line.text, alarm=line.is_alarm)
 
 
-def _sum_up(counts: Counter[str], out: Path) -> None:
-    if counts["absent"]:
-        note(f"{counted(counts['absent'], 'file')} in the journal left out, as no longer there")
-    if counts["incomplete"]:
-        note(
-            f"Wildbook's sheet has {counted(counts['incomplete'], 'row')} without a species, year "
-            "or place: see --species and --location-id, or fill them in"
-        )
-    totals = ", ".join(
-        counted(counts[f"{noun}s"], noun) for noun in ("photo", "sighting", "encounter")
-    )
-    note(f"{totals}; {counts['failed']} failed. Review them in {out / 'review.html'}")
+def _print_json(job: "Survey", result: "Result") -> None:
+    from callosity.survey.bulletins import Bulletin
+
+    if result.size or result.message:
+        print_json(Bulletin(job, result).as_json())
+
+
+def _sum_up(summary: "Summary") -> None:
+    for problem in summary.problems:
+        note(problem)
+    for key, noun, remark in (
+        ("enrolled", "confirmed photo", "enrolled {}"),
+        ("absent", "photo", "the tables keep {} no longer in the folder: see --forget-missing"),
+        (
+            "in_utc",
+            "video frame",
+            "left {} in UTC, as no photo gives the local time: see --timezone",
+        ),
+        ("off_track", "photo", "the track has no position for {}: see --timezone and --clock"),
+        ("copied", "photo", "upload {} to Wildbook from wildbook-photos/, not from the folder"),
+        ("unavailable", "photo", "Wildbook needs a copy of {} whose original cannot be found"),
+        (
+            "incomplete",
+            "row",
+            "Wildbook's sheet has {} without a species, year or place: see --species and "
+            "--location-id, or fill them in",
+        ),
+    ):
+        if summary.counts[key]:
+            note(remark.format(counted(summary.counts[key], noun)))

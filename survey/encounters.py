@@ -1,134 +1,133 @@
-"""Groups the sightings of one animal that are close in time, and links the unknown ones."""
+"""An encounter as a person meets it: its best frame, its decision and the engine's guess."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from callosity.engine import Engine
-from callosity.engine.answers import Quality, Ranking, Region
+from callosity.engine.answers import Quality, Ranking
 from callosity.engine.arrays import Vector, unit
-from callosity.engine.geometry import span
-from callosity.engine.request import DEFAULT_TOP
-from callosity.survey.sightings import Sighting
+from callosity.engine.geometry import Size, span
+from callosity.survey.finders import Ranker
+from callosity.survey.journal.records import Decision, Sighting, Verdict
 
-DEFAULT_GAP_S = 120
-MAX_OPEN = 256  # encounters at once; only a stopped clock makes more
-# As a share of the cosine at which a catalog's match would outweigh "unknown". An animal that was
-# here a moment ago is a likelier guess than any one of a catalog.
-NEARBY_SHARE, LINK_SHARE = 0.7, 0.9
+WATCHED_PROBABILITY = 0.15
+"""A whale on the watch list stands out from here on: a second look costs less than a miss."""
+LINK_SHARE = 0.9  # of the cosine at which a catalog's match would outweigh "unknown"
+SUMMARY = "shown, frames, guess, guess_probability, unknown_probability, watched"
+"""The journal's columns for `Encounter.summary`."""
+NO_SUMMARY = (None,) * 6
+_ENOUGH_SPAN_PX = 160  # a larger head shows the identifier no more
+_SPAN_POWER = 0.25  # size counts for less than clarity: half the size costs a sixth
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Encounter:
     number: int
-    members: list[Sighting] = field(default_factory=list)
-    direction: Vector = field(default_factory=lambda: np.zeros(1, np.float32))
-    """The sum of its embeddings."""
-    ranking: Ranking = field(default_factory=lambda: Ranking((), 1))
-    group: int | None = None
-    """For an unknown animal: the number of the first encounter that may show the same one."""
+    version: int
+    sightings: Sequence[Sighting]
+    """In order of time."""
+    shown: Sighting
+    """The one that was decided, or else the one that a person would most like to see."""
+    ranking: Ranking
+    """Of all its good frames, against a catalog without its own photos."""
+    rankings: Mapping[int, Ranking]
+    """Likewise for each sighting, by its id."""
+    watched: tuple[str, ...]
+    companions: tuple[int, ...]
+    """The encounters that share a photo with it."""
+
+    @classmethod
+    def of(
+        cls,
+        number: int,
+        version: int,
+        photos: Sequence[Sequence[Sighting]],
+        ranker: Ranker,
+        watch_list: Collection[str],
+    ) -> "Encounter":
+        """From all the animals of each of its photos."""
+        own = [s for animals in photos for s in animals if s.encounter == number]
+        checksums = {each for s in own for each in (s.photo.checksum, s.photo.stand_in) if each}
+        candidates, rankings = ranker(checksums), dict[int, Ranking]()
+        for animals in photos:
+            size = animals[0].photo.size or Size(1, 1)
+            ranked = candidates.in_photo([sighting.finding for sighting in animals], size)
+            rankings |= zip((sighting.id for sighting in animals), ranked, strict=True)
+        best_first = sorted(own, key=_merit, reverse=True)
+        ranking = (
+            candidates.together([sighting.finding for sighting in best_first])
+            if len(own) > 1
+            else rankings[own[0].id]
+        )
+        companions = {s.encounter for animals in photos for s in animals} - {number, 0}
+        return cls(
+            *(number, version, own, max(best_first, key=_standing), ranking, rankings),
+            watched=watched(ranking, watch_list),
+            companions=tuple(sorted(companions)),
+        )
 
     @property
-    def best(self) -> Sighting:
-        """The frame that a person would most like to be shown."""
-        return max(self.members, key=_merit)
+    def decision(self) -> Decision | None:
+        return self.shown.decision
 
-    def add(self, seen: Sighting) -> None:
-        self.members.append(seen)
-        if seen.head:
-            self.direction = self.direction + seen.head.embedding
+    def summary(self) -> tuple[int, int, str | None, float | None, float, str]:
+        """What the journal keeps for its `EncounterRow`."""
+        return self.shown.id, len(self.sightings), *guess_of(self.ranking), "\n".join(self.watched)
 
 
-class Grouper:
-    def __init__(self, engine: Engine, gap_s: float) -> None:
-        self._engine, self._gap_s = engine, gap_s
-        self._match_cosine = 1.0
-        if engine.info().chain == "identify":
-            calibration = engine.bundle.manifest.calibration
-            self._match_cosine = calibration.unknown_logit / calibration.scale
+def guess_of(ranking: Ranking) -> tuple[str | None, float | None, float]:
+    """The likeliest individual, its probability, and that of "unknown", as tables give them."""
+    unknown = round(ranking.unknown_probability, 4)
+    if not ranking.matches:
+        return None, None, unknown
+    return ranking.matches[0].individual, round(ranking.matches[0].probability, 4), unknown
+
+
+def watched(ranking: Ranking, names: Collection[str]) -> tuple[str, ...]:
+    likely = (match for match in ranking.matches if match.probability >= WATCHED_PROBABILITY)
+    return tuple(match.individual for match in likely if match.individual in names)
+
+
+class Strangers:
+    """Links the encounters of animals that the catalog lacks, where they look alike."""
+
+    def __init__(self, match_cosine: float) -> None:
+        self._least_cosine = LINK_SHARE * match_cosine
         self._leaders: list[int] = []
-        self._leader_vectors: Vector = np.empty((0, 0), np.float32)
+        self._directions: Vector = np.empty((0, 0), np.float32)
 
-    def __call__(self, photos: Iterable[Sequence[Sighting]]) -> Iterator[Encounter]:
-        """From each photo's animals, in order of time. An encounter is given when it has ended."""
-        current: list[Encounter] = []
-        count = 0
-        for animals in filter(None, photos):
-            going_on = [e for e in current if self._is_near(e.members[-1], animals[0])][-MAX_OPEN:]
-            yield from map(self._closed, (e for e in current if e not in going_on))
-            current, joined = going_on, self._pairs(going_on, animals)
-            for seen in animals:
-                if seen not in joined:
-                    count += 1
-                    current.append(Encounter(count))
-                joined.get(seen, current[-1]).add(seen)
-        yield from map(self._closed, current)
+    def group_of(self, encounter: Encounter) -> int | None:
+        """The first encounter that may show the same stranger.
 
-    def _is_near(self, earlier: Sighting, later: Sighting) -> bool:
-        if earlier.clock is None or later.clock is None or earlier.clock[0] != later.clock[0]:
-            return False
-        return later.clock[1] - earlier.clock[1] <= self._gap_s
-
-    def _pairs(
-        self, current: Sequence[Encounter], animals: Sequence[Sighting]
-    ) -> dict[Sighting, Encounter]:
-        """The likeliest pairs first. Two animals in one photo are never one."""
-        if not current:
-            return {}
-        likeness = np.array([self._likeness(current, seen) for seen in animals])
-        pairs = {}
-        while likeness.max() >= 0:
-            row, column = divmod(int(likeness.argmax()), len(current))
-            pairs[animals[row]] = current[column]
-            likeness[row] = likeness[:, column] = -1
-        return pairs
-
-    def _likeness(self, current: Sequence[Encounter], seen: Sighting) -> Vector:
-        """From 0 up where the animal may be that of an encounter. Regions go by label alone."""
-        if seen.head is None:
-            labels = [
-                getattr(each.found, "label", "")
-                for each in (seen, *(e.members[0] for e in current))
-            ]
-            return np.array([label == labels[0] for label in labels[1:]], np.float32) - 1
-        directions = unit(np.array([encounter.direction for encounter in current]))
-        cosines: Vector = np.einsum("kd,d->k", directions, seen.head.embedding)
-        return cosines - np.float32(NEARBY_SHARE * self._match_cosine)
-
-    def _closed(self, encounter: Encounter) -> Encounter:
-        sightings = [seen.head for seen in encounter.members if seen.head]
-        best = encounter.best
-        encounter.ranking = best.ranking
-        if len(sightings) > 1:
-            encounter.ranking = self._engine.identifier.rank_together(
-                sightings, self._engine.gallery(), DEFAULT_TOP
-            )
-        if (
-            sightings
-            and best.quality is Quality.GOOD
-            and encounter.ranking.unknown_probability > 0.5
-        ):
-            encounter.group = self._linked(encounter)
-        return encounter
-
-    def _linked(self, encounter: Encounter) -> int:
-        """Each is compared with the first of every group, so that likenesses do not chain."""
-        vector, count = unit(encounter.direction), len(self._leaders)
+        Each is compared with the first of every group, so that likenesses do not chain.
+        """
+        embeddings = [e for s in encounter.sightings if (e := s.finding.embedding) is not None]
+        is_good = any(s.finding.quality is Quality.GOOD for s in encounter.sightings)
+        if not (embeddings and is_good and encounter.ranking.unknown_probability > 0.5):
+            return None
+        direction, count = unit(np.sum(embeddings, axis=0)), len(self._leaders)
         if count:
-            cosines = np.einsum("kd,d->k", self._leader_vectors[:count], vector)
-            if cosines.max() >= LINK_SHARE * self._match_cosine:
+            cosines = np.einsum("kd,d->k", self._directions[:count], direction)
+            if cosines.max() >= self._least_cosine:
                 return self._leaders[int(cosines.argmax())]
-        if count == len(self._leader_vectors):
-            self._leader_vectors = np.resize(self._leader_vectors, (2 * count + 8, len(vector)))
-        self._leader_vectors[count] = vector
+        if count == len(self._directions):
+            self._directions = np.resize(self._directions, (2 * count + 1, len(direction)))
+        self._directions[count] = direction
         self._leaders.append(encounter.number)
         return encounter.number
 
 
-def _merit(seen: Sighting) -> tuple[bool, float]:
-    if isinstance(seen.found, Region):
-        return True, seen.found.score * seen.found.area
-    clarity = seen.head.clarity if seen.head else 1
-    enough_px = min(span(seen.found.pose), 160) ** 0.25
-    return seen.quality is Quality.GOOD, clarity * seen.found.score * enough_px
+def _standing(sighting: Sighting) -> tuple[bool, bool, int]:
+    """A name outranks "unusable", which is about one frame. Of two alike, the later stands."""
+    if (decision := sighting.decision) is None:
+        return False, False, 0
+    return decision.individual is not None, decision.verdict is not Verdict.UNUSABLE, decision.id
+
+
+def _merit(sighting: Sighting) -> tuple[bool, float]:
+    finding = sighting.finding
+    if (pose := finding.pose) is None:
+        return True, finding.score * finding.area
+    size = min(span(pose), _ENOUGH_SPAN_PX) ** _SPAN_POWER
+    return finding.quality is Quality.GOOD, finding.clarity * finding.score * size

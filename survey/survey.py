@@ -2,18 +2,29 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from callosity.engine import Engine
 from callosity.engine.errors import UsageError
 from callosity.engine.images.folders import PHOTO_SUFFIXES, Listing, list_photos
-from callosity.survey import journal, video
-from callosity.survey.journal import Journal, Known
-from callosity.survey.results import PASSING, Job, Result, Stamp, checksum
-from callosity.survey.work import Method, Worker
+from callosity.survey import video
+from callosity.survey.clocks import Corrections
+from callosity.survey.decisions.enrolling import place_of
+from callosity.survey.decisions.intake import exchange_decisions
+from callosity.survey.finders import Finder
+from callosity.survey.journal import places, recording, schema
+from callosity.survey.journal.opening import open_journal
+from callosity.survey.journal.store import locked
+from callosity.survey.logbook import Logbook
+from callosity.survey.report.writing import Summary, write_report
+from callosity.survey.results import Job, Result, Stamp, checksums
+from callosity.survey.settings import Settings
+from callosity.survey.work import Worker
 
 Work = Callable[[Iterable[Job]], Iterator[Result]]
+_LOCK = "survey.lock"
 
 
 @dataclass(frozen=True)
@@ -23,20 +34,45 @@ class Inventory:
 
 
 class Survey:
-    def __init__(self, engine: Engine, folder: Path, out: Path, method: Method) -> None:
-        is_new = out.is_dir() and not (out / journal.FILE).exists()
+    """One at a time in a results folder, beside any number of reviews."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        folder: Path,
+        out: Path,
+        settings: Settings | None = None,
+        corrections: Corrections | None = None,
+    ) -> None:
+        is_new = out.is_dir() and not (out / schema.FILE).exists()
         is_inside = out.resolve().is_relative_to(folder.resolve())
         if folder.resolve() == out.resolve() or (is_new and is_inside and _listing(out).photos):
             raise UsageError(f"{out} holds photos: give the results a folder of their own")
-        self.engine, self.folder, self.out = engine, folder.absolute(), out.absolute()
-        self.worker = Worker(engine, self.folder, method)
-        self._keys = {
-            kind: method.key(engine.chain.bundle, for_video=kind) for kind in (False, True)
-        }
-        self.journal = Journal(out)
-
-    def close(self) -> None:
-        self.journal.close()
+        self.folder, self.out = Path(os.path.abspath(folder)), Path(os.path.abspath(out))
+        self.corrections = corrections or Corrections()
+        settings = settings or Settings()
+        self.finder = finder = Finder.of(engine, settings.method)
+        finder.ranker(settings.where)  # a faulty condition is named now, not after the work
+        self.settings = replace(
+            settings,
+            method=finder.method,
+            folder=str(self.folder),
+            out=str(self.out),
+            models=finder.models,
+            catalog=place_of(finder.catalog),
+        )
+        self.worker = Worker(finder, self.folder)
+        self._photo_key = finder.method.key(engine.chain.bundle, for_video=False)
+        self._video_key = finder.method.key(engine.chain.bundle, for_video=True)
+        self._sidecar_keys: dict[str, str] = {}
+        out.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            stack.enter_context(locked(self.out / _LOCK, wait_s=1))
+            self.book = Logbook(open_journal(self.out, finder, self.settings), finder)
+            stack.callback(self.book.close)
+            self.book.journal.save(self.settings)
+            exchange_decisions(self.book)  # while its rows' paths still mean what they meant
+            self.close = stack.pop_all().close
 
     def inventory(self) -> Inventory:
         """The photos and videos that are in the folder now, outside any survey's results."""
@@ -44,18 +80,28 @@ class Survey:
             return Inventory({})
         listing = _listing(self.folder)
         start = len(self.folder.as_posix().rstrip("/")) + 1
-        files = {path.as_posix()[start:]: Stamp.of(path) for path in listing.photos}
+        files = {path.as_posix()[start:]: _stamp(path) for path in listing.photos}
         return Inventory({name: stamp for name, stamp in files.items() if name}, listing.skipped)
 
+    def plan(self) -> tuple[Inventory, list[Job]]:
+        """What is in the folder, and the work that it needs."""
+        inventory = self.inventory()
+        if not (inventory.files or self.book.journal.row("SELECT 1 FROM files")):
+            raise UsageError(f"there are no photos or videos in {self.folder}")
+        self.note_absences(inventory.files)
+        return inventory, self.pending(inventory.files)
+
+    def note_absences(self, names: Iterable[str]) -> None:
+        """All but these files are out of sight. They stay in the tables."""
+        places.unlist_others(self.book.journal, self.folder, set(names))
+
+    def forget_absent(self) -> None:
+        places.forget_unlisted(self.book.journal)
+
     def pending(self, files: Mapping[str, Stamp]) -> list[Job]:
-        jobs = []
-        for name, stamp in files.items():
-            known = self.journal.known(name)
-            if known is None or not self._stands(name, stamp, known):
-                jobs.append(Job(name, stamp))
-            elif known.status is None or known.status in PASSING:
-                jobs.append(Job(name, stamp, self.journal.done_frames(name)))
-        return jobs
+        """The work that these need. Content that the journal has, under any name, needs none."""
+        jobs = (self._remaining(Job(name, stamp)) for name, stamp in files.items())
+        return [job for job in jobs if job]
 
     def run(self, jobs: Iterable[Job], work: Work | None = None) -> Iterator[Result]:
         """Each result, once it is in the journal. `work` does the jobs somewhere else."""
@@ -64,21 +110,48 @@ class Survey:
             yield result
 
     def record(self, result: Result) -> None:
-        self.journal.record(result, self._keys[video.is_video(result.job.name)])
+        key = self._key(result.job.name)
+        recording.record(self.book.journal, result, self.folder, key, self.finder.model)
 
-    def _stands(self, name: str, stamp: Stamp, known: Known) -> bool:
-        if known.method != self._keys[video.is_video(name)] or known.stamp.size != stamp.size:
-            return False
-        if known.stamp != stamp:
-            if known.checksum is None or known.checksum != checksum(self.folder / name):
-                return False
-            self.journal.restamp(name, stamp)
-        return True
+    def finish(self) -> Summary:
+        """Groups the new sightings, and writes the outputs."""
+        counts = self.book.settle(self.corrections)
+        summary = write_report(self.book)
+        summary.counts.update(counts)
+        return summary
+
+    def _remaining(self, job: Job) -> Job | None:
+        journal, path = self.book.journal, self.folder / job.name
+        if video.is_video(job.name):
+            sums = filter(None, map(checksums, video.sidecars(path)))
+            self._sidecar_keys[job.name] = "".join(f"+{each.crc32:08x}" for each in sums)
+        file, is_listed = places.at(journal, path, job) or (None, False)
+        file = file or places.by_content(journal, path, job.stamp.size)
+        if file is None:
+            return job
+        if not is_listed:
+            with journal.writing() as db:
+                places.add(db, file, path, job)
+        done = places.done_frames(journal, file, self._key(job.name))
+        return None if done is None else replace(job, done_frames=done)
+
+    def _key(self, name: str) -> str:
+        if video.is_video(name):
+            return self._video_key + self._sidecar_keys.get(name, "")
+        return self._photo_key
+
+
+def _stamp(path: Path) -> Stamp:
+    """A video's changes with its sidecar too."""
+    stamp = Stamp.of(path)
+    for sidecar in video.sidecars(path) if video.is_video(path.name) else ():
+        stamp = stamp._replace(changed_ns=max(stamp.changed_ns, Stamp.of(sidecar).changed_ns))
+    return stamp
 
 
 def _listing(folder: Path) -> Listing:
     return list_photos(
         [folder],
-        lambda inner: os.path.exists(inner / journal.FILE),
+        lambda inner: os.path.exists(inner / schema.FILE),
         PHOTO_SUFFIXES | video.SUFFIXES,
     )

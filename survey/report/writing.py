@@ -1,153 +1,84 @@
-"""Writes a survey's outputs from its journal, in one pass that holds only the open encounters."""
+"""Writes all of a survey's outputs from its journal, one encounter at a time."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from pathlib import PurePosixPath
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
-from callosity.engine.answers import Animal
-from callosity.engine.bundles.bundle import sha256
-from callosity.engine.files import printable, save
-from callosity.engine.labels.reader import UNUSABLE
-from callosity.survey import decisions
-from callosity.survey.decisions import Decisions, Row
-from callosity.survey.encounters import DEFAULT_GAP_S, Encounter, Grouper
-from callosity.survey.report import exports, page
-from callosity.survey.report.exports import WildbookFacts
-from callosity.survey.results import OK
-from callosity.survey.sightings import Sighting, sightings_of, watched
-from callosity.survey.survey import Survey
-
-_TRACK_POINTS = 4000
+from callosity.engine.errors import LabelError
+from callosity.engine.files import remove_leftovers
+from callosity.survey.decisions.enrolling import update_catalog
+from callosity.survey.decisions.intake import exchange_decisions
+from callosity.survey.encounters import NO_SUMMARY, SUMMARY, Strangers
+from callosity.survey.journal import pixels
+from callosity.survey.journal.opening import REPORT_LOCK
+from callosity.survey.journal.store import locked
+from callosity.survey.logbook import Logbook
+from callosity.survey.report import exports, wildbook
+from callosity.survey.tables import geojson, table
 
 
-@dataclass(frozen=True)
-class Reporting:
-    gap_s: float = DEFAULT_GAP_S
-    watch_list: frozenset[str] = frozenset()
-    wildbook: WildbookFacts = field(default_factory=WildbookFacts)
+class Summary(NamedTuple):
+    counts: Counter[str]
+    """Those of `Logbook.counts` and `write_workbooks`; files that are `absent` from the folder,
+    and the `failures` among those that are in it."""
+    problems: list[str]
+    """The decisions that could not be taken in or enrolled."""
 
 
-def write_report(survey: Survey, names: Iterable[str], settings: Reporting) -> Counter[str]:
-    """The outputs for these files. Returns the counts that sum them up."""
-    counts = Counter(absent=survey.journal.select(names))
-    with exports.table(survey.out / "photos.csv", exports.PHOTOS) as write:
-        for result in survey.journal.results():
-            write(exports.photo_row(result))
-            counts.update(photos=1, failed=result.status != OK, sightings=len(result.found))
-    _Report(survey, settings, counts).write()
+def write_report(book: Logbook) -> Summary:
+    """It takes in decisions.csv first, and brings the catalog up to date."""
+    try:
+        problems = exchange_decisions(book)
+    except LabelError as error:  # the file is left as it is, for its owner to mend
+        problems = [str(error)]
+    enrolled = update_catalog(book.journal, book.finder, book.catalog)
+    problems += [f"not enrolled: {error}" for error in enrolled.refused]
+    with locked(book.out / REPORT_LOCK):
+        for folder in (book.out, book.out / pixels.FRAMES, book.out / wildbook.COPIES):
+            remove_leftovers(folder)
+        counts = _write_tables(book)
+        counts.update(wildbook.write_workbooks(book))
+        counts.update(book.counts(), enrolled=len(enrolled.added))
+    return Summary(counts, problems)
+
+
+def _write_tables(book: Logbook) -> Counter[str]:
+    out, journal, settings = book.out, book.journal, book.settings
+    ranker, strangers = book.finder.ranker(settings.where), Strangers(book.finder.match_cosine)
+    counts, summaries = Counter[str](), list[tuple[object, ...]]()
+    with journal.reading(), ExitStack() as stack:
+        revision = journal.revision()
+        add_photo = stack.enter_context(table(out / "photos.csv", exports.PHOTOS))
+        add_sighting = stack.enter_context(table(out / "sightings.csv", exports.SIGHTINGS))
+        add_encounter = stack.enter_context(table(out / "encounters.csv", exports.ENCOUNTERS))
+        add_point = stack.enter_context(geojson(out / "encounters.geojson"))
+        for row in exports.photo_rows(book):
+            add_photo(row)
+            if row["in_folder"] == "no":
+                counts["absent"] += 1
+            else:
+                counts["failures"] += bool(row["message"])
+        for number, version in list(journal.rows("SELECT number, version FROM encounters")):
+            encounter = book.assembled(number, ranker, settings.watch_list)
+            if encounter is None:
+                summaries.append((*NO_SUMMARY, None, number, version))
+                continue
+            for sighting in encounter.sightings:
+                add_sighting(exports.sighting_row(sighting, encounter.rankings[sighting.id]))
+            group = strangers.group_of(encounter)
+            row = exports.encounter_row(encounter, group)
+            add_encounter(row)
+            add_point(row)
+            summaries.append((*encounter.summary(), group, number, version))
+    with journal.writing() as db:
+        # What changed meanwhile is summed up again when it is next listed.
+        is_current = journal.revision() == revision
+        db.executemany(
+            f"UPDATE encounters SET ({SUMMARY}, unknown_group) = (?1, ?2, ?3, ?4, ?5, ?6, ?7) "
+            f"WHERE number = ?8 AND version = ?9 AND ({SUMMARY}, unknown_group) "
+            "IS NOT (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+            summaries,
+        )
+        if is_current:
+            db.execute("UPDATE encounters SET summed_up = 1 WHERE NOT summed_up")
     return counts
-
-
-class _Report:
-    def __init__(self, survey: Survey, settings: Reporting, counts: Counter[str]) -> None:
-        self.survey, self.settings, self.counts = survey, settings, counts
-        self.decisions = Decisions(survey.out / decisions.FILE)
-        self.pictures = page.Pictures(survey.out, survey.engine)
-        self.columns = decisions.columns(survey.engine.info().keypoints)
-        self.decided: WeakKeyDictionary[Sighting, Row] = WeakKeyDictionary()
-        self.track: list[tuple[float, float]] = []
-
-    def write(self) -> None:
-        out, summary = self.survey.out, dict[str, Any]()
-        wildbook = exports.WildbookSheets(out, self.settings.wildbook)
-        with ExitStack() as stack:
-            add_card = stack.enter_context(page.review_page(out, summary))
-            add_sighting = stack.enter_context(
-                exports.table(out / "sightings.csv", exports.SIGHTINGS)
-            )
-            add_row = stack.enter_context(exports.table(out / "encounters.csv", exports.ENCOUNTERS))
-            add_point = stack.enter_context(exports.geojson(out / "encounters.geojson"))
-            for encounter in Grouper(self.survey.engine, self.settings.gap_s)(self._photos()):
-                # A frame that was reviewed stays the one shown, though a better one came later.
-                shown = next((s for s in encounter.members if s in self.decided), encounter.best)
-                decision, image = self.decided.get(shown), self._image(shown)
-                alerts = watched(encounter.ranking, self.settings.watch_list)
-                row = exports.encounter_row(encounter, shown, decision, alerts)
-                for seen in encounter.members:
-                    add_sighting(exports.sighting_row(seen, encounter, self.decided.get(seen)))
-                add_row(row)
-                add_point(row)
-                add_card(self._card(encounter, shown, row, image))
-                if row["decision"] != UNUSABLE:
-                    wildbook.add(shown, row, PurePosixPath(image).name)
-                self.counts.update(encounters=1, watched=bool(alerts))
-            wildbook.close()
-            self.counts["incomplete"] = wildbook.incomplete
-            summary |= self._summary()
-        self.pictures.remove_unused()
-
-    def _photos(self) -> Iterator[Sequence[Sighting]]:
-        every = 1 + self.counts["photos"] // _TRACK_POINTS
-        for index, result in enumerate(self.survey.journal.results(by_time=True)):
-            latitude, longitude = result.metadata.latitude, result.metadata.longitude
-            if latitude is not None and longitude is not None and index % every == 0:
-                self.track.append((longitude, latitude))
-            animals = sightings_of(self.survey.engine, result)
-            for seen in animals:
-                if decision := self.decisions.about(seen, animals):
-                    self.decided[seen] = decision
-            yield animals
-
-    def _image(self, seen: Sighting) -> str:
-        """The file that a decision enrols. A video's frame is saved for that, and never removed."""
-        result = seen.result
-        if result.video_s is None:
-            return printable((self.survey.folder / result.job.name).as_posix())
-        jpeg = self.survey.journal.picture(result, "frame")
-        name = f"{PurePosixPath(seen.photo).stem[:50]}-{result.video_s:.3f}-{sha256(jpeg)[:8]}.jpg"
-        if not (path := self.survey.out / "frames" / name).exists():
-            save(path, jpeg)
-        return printable(path.as_posix())
-
-    def _card(
-        self, encounter: Encounter, shown: Sighting, row: exports.Cells, image: str
-    ) -> dict[str, Any]:
-        result, found, journal = shown.result, shown.found, self.survey.journal
-        points = list(found.keypoints.values()) if isinstance(found, Animal) else []
-        matches = [(m.individual, round(m.probability, 4)) for m in encounter.ranking.matches]
-        for individual, _ in matches:
-            self.pictures.add_candidate(individual)
-        cells = [
-            image,
-            "",
-            "",
-            *found.box,
-            *(v for p in points for v in p),
-            shown.photo,
-            result.video_s,
-        ]
-        return {
-            **row,
-            "label": dict(zip(self.columns, cells, strict=True)),
-            "members": [_key(seen) for seen in (shown, *encounter.members)],
-            "size": result.size,
-            "points": points,
-            "quality": shown.quality,
-            "scene": self.pictures.add(journal.picture(result, "scene")),
-            "passport": points and self.pictures.add(journal.picture(result, str(shown.number))),
-            "matches": matches,
-            "saved": self.decided.get(shown),
-        }
-
-    def _summary(self) -> dict[str, Any]:
-        survey = self.survey
-        identifies = survey.engine.info().chain == "identify"
-        return {
-            "folder": printable(survey.folder.name),
-            "store": sha256(printable(str(survey.out)).encode())[:16],
-            "counts": self.counts,
-            "track": self.track,
-            "columns": self.columns,
-            "individuals": list(survey.engine.gallery().names if identifies else ()),
-            "pictures": self.pictures.of_candidates,
-            "saved": self.decisions.rows,
-        }
-
-
-def _key(seen: Sighting) -> list[object]:
-    """What the page tells a decision's animal by: the photo, the frame and the box."""
-    return [seen.photo, seen.result.video_s, *seen.found.box]

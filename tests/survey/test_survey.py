@@ -1,96 +1,43 @@
-"""Surveys of folders of drawn whales: the journal, watching, video, encounters and the tables."""
+"""Surveys of folders of drawn whales: what is read, what is redone and what the journal keeps."""
 
 import json
 import os
 import shutil
-import signal
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing, suppress
-from fractions import Fraction
 
-import av
-import numpy as np
-import openpyxl
 import psutil
 import pytest
+from typer.testing import CliRunner
 
-from callosity.benchmarks.drawing import draw_scene
+from callosity.cli.main import app
 from callosity.engine import Catalog, Engine, Upload
-from callosity.engine.bundles.bundle import SHIPPED_SEGMENTER
-from callosity.survey import watching
-from callosity.survey.journal import JournalError
-from callosity.survey.report.writing import Reporting, write_report
+from callosity.engine.errors import UsageError
+from callosity.survey.journal.store import JournalError
+from callosity.survey.settings import Method
 from callosity.survey.survey import Survey
-from callosity.survey.work import Method
-from support import (
-    SIZE,
-    altered_bundle,
-    cut_short,
-    json_lines,
-    pair,
-    photo,
-    rows,
-    run,
-    saved,
-    sea,
-    stamped,
-    whale,
-)
+from support import altered_bundle, cut_short, json_lines, pair, photo, rows, run, saved, sea
+from support.surveys import cells, logbook, shot, started, survey, variant, write_video
 
 
 @pytest.fixture
-def folder(tmp_path):
+def card(tmp_path):
     for name, upload in {"a/1.jpg": photo(0), "b/1.jpg": pair(), "sea.JPG": sea()}.items():
-        saved(tmp_path / "in", upload, name)
-    return tmp_path / "in"
+        saved(tmp_path / "card", upload, name)
+    return tmp_path / "card"
 
 
-def survey(engine, folder, **method):
-    """Returns the (name, frame) of each result that had to be made."""
-    with closing(Survey(engine, folder, folder.parent / "out", Method(**method))) as job:
-        files = job.inventory().files
-        done = [(r.job.name, r.frame) for r in job.run(job.pending(files))]
-        write_report(job, files, Reporting())
-    return done
-
-
-def redone(*arguments, **method):
-    return [name for name, _ in survey(*arguments, **method)]
-
-
-def started(*arguments):
-    command = [sys.executable, "-m", "callosity.cli", "survey", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-
-
-def write_video(path, scenes, rotation=0, **tags):
-    """Each scene for one second, at four frames a second."""
-    with av.open(str(path), "w", options={"movflags": "faststart"}) as video:
-        video.metadata.update(tags)
-        stream = video.add_stream("mpeg4", 4, bit_rate=20_000_000, time_base=Fraction(1, 4))
-        stream.height, stream.width = scenes[0].shape[:2]
-        if rotation:
-            stream.set_display_rotation(rotation)
-        for scene in np.repeat(scenes, 4, axis=0):
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(scene, "rgb24")))
-        video.mux(stream.encode())
-    return path
-
-
-def test_one_row_for_each_photo_and_the_inputs_untouched(folder):
-    saved(folder, stamped(photo(1), "2026:07:04 10:11:12", (42.5, -70.25)), "=1+1.jpg")
-    saved(folder, cut_short())
-    saved(folder, Upload(os.fsdecode(b"caf\xe9.jpg"), sea().data))
+def test_one_row_for_each_photo_and_the_inputs_untouched(card):
+    shot(card, "=1+1.jpg", photo(1), "10:11:12")
+    saved(card, cut_short())
+    saved(card, variant(sea(), 1), os.fsdecode(b"caf\xe9.jpg"))
     for name in ("a/1.NEF", ".DS_Store", "._sea.JPG", "Thumbs.db", "sea.xmp"):
-        saved(folder, Upload(name, b"junk"))
-    (folder / "loop").symlink_to(folder)
-    before = {path: path.stat().st_mtime_ns for path in folder.glob("*.*")}
-    for _ in range(2):  # the second run meets the first one's pictures inside the folder
-        result = run("survey", folder, "--out", folder / "results")
-        table = rows(folder / "results" / "photos.csv")
-        assert [(row["photo"], row["status"], row["animals"]) for row in table] == [
+        saved(card, Upload(name, b"junk"))
+    (card / "loop").symlink_to(card)
+    before = {path: path.stat().st_mtime_ns for path in card.glob("*.*")}
+    for to_do in (6, 0):  # the second run meets the first one's results inside the folder
+        result = CliRunner().invoke(app, ["survey", str(card), "--out", str(card / "results")])
+        assert cells(card / "results" / "photos.csv", "photo", "status", "animals") == [
             ("'=1+1.jpg", "ok", "1"),
             ("a/1.jpg", "ok", "1"),
             ("b/1.jpg", "ok", "2"),
@@ -98,255 +45,229 @@ def test_one_row_for_each_photo_and_the_inputs_untouched(folder):
             ("cut.jpg", "truncated", ""),
             ("sea.JPG", "ok", "0"),
         ]
-        assert (result.returncode, "skipped 5" in result.stderr) == (1, True)
-    places = [[row[name] for name in ("time", "latitude", "longitude")] for row in table[:2]]
-    assert places == [["2026-07-04T10:11:12", "42.5", "-70.25"], ["", "", ""]]
+        assert (result.exit_code, f"{to_do} of 6 files to do; skipped 5" in result.stderr) == (
+            1,
+            True,
+        )
+    places = cells(card / "results" / "photos.csv", "time", "latitude", "longitude")
+    assert places[:2] == [("2026-07-04T10:11:12", "42.0", "-70.0"), ("", "", "")]
     assert before == {path: path.stat().st_mtime_ns for path in before}
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["missing"],
-        [".", "--threshold", 0.5],
-        [".", "--watch", "--ray", "local"],
-        [".", "--out", "a"],
-    ],
-)
-def test_wrong_calls(folder, arguments):
-    result = run("survey", "--out", "../out", *arguments, cwd=folder)
+@pytest.mark.parametrize("arguments", [["missing"], [".", "--watch", "--ray", "local"]])
+def test_wrong_calls(card, arguments):
+    result = run("survey", "--out", "../out", *arguments, cwd=card)
     assert (result.returncode, result.stdout) == (2, "")
 
 
-def test_only_what_is_out_of_date_is_redone(engine, curated, folder, tmp_path):
-    assert len(redone(engine, folder)) == 3
-    os.utime(folder / "a" / "1.jpg")
-    moved = shutil.copytree(folder, tmp_path / "moved")
-    assert redone(engine, moved) == redone(engine, folder) == []
+def test_what_makes_no_sense_is_refused_before_any_work(engine, segmenter, card, out):
+    for used, settings, problem in (
+        (engine, {"method": Method(threshold=0.5)}, "for the segment chain"),
+        (engine, {"where": ("sex",)}, "sex"),
+        (segmenter, {"method": Method(passports=True)}, "for the identify chain"),
+        (segmenter, {"where": ("sex=female",)}, "for the identify chain"),
+    ):
+        with pytest.raises(UsageError, match=problem):
+            survey(used, card, out, **settings)
+    with pytest.raises(UsageError, match="holds photos"):
+        survey(engine, card, card / "a")
+    assert not out.exists()
 
-    status, data = (folder / "a" / "1.jpg").stat(), bytearray(photo(0).data)
+
+def test_only_what_is_out_of_date_is_redone(engine, keeper, segmenter, card, out, tmp_path):
+    assert len(survey(engine, card, out).done) == 3
+    os.utime(card / "a" / "1.jpg")
+    copied = shutil.copytree(card, tmp_path / "copied")
+    assert survey(engine, copied, out).done == survey(engine, card, out).done == []
+
+    status, data = (card / "sea.JPG").stat(), bytearray(sea().data)
     data[15] ^= 1  # in the header's pixel density
-    (folder / "a" / "1.jpg").write_bytes(data)
-    os.utime(folder / "a" / "1.jpg", ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert redone(engine, folder) == ["a/1.jpg"]
+    (card / "sea.JPG").write_bytes(data)
+    os.utime(card / "sea.JPG", ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert survey(engine, card, out).names == ["sea.JPG"]
 
-    assert redone(curated, folder, frames_per_s=5) == []
-    assert rows(tmp_path / "out" / "sightings.csv")[0]["guess"] == "w0"
-    stricter = altered_bundle(tmp_path / "b", lambda m: m["thresholds"].update(head=0.7))
-    assert len(redone(Engine(stricter, device="cpu"), folder)) == 3
-
-    (folder / "sea.JPG").rename(tmp_path / "sea.JPG")
-    segmenter = Engine(SHIPPED_SEGMENTER, device="cpu")
-    assert redone(segmenter, folder) == ["a/1.jpg", "b/1.jpg"]
-    assert redone(segmenter, folder, threshold=0.8) == []
-    assert len(redone(segmenter, folder, threshold=0.5, all_regions=True)) == 2
-    assert [row["animals"] for row in rows(tmp_path / "out" / "photos.csv")] == ["1", "2"]
+    assert survey(keeper, card, out, method=Method(frames_per_s=5)).done == []
+    assert cells(out / "sightings.csv", "guess")[0] == ("w0",)
+    (card / "sea.JPG").unlink()
+    assert survey(segmenter, card, out, forget=True).names == ["a/1.jpg", "b/1.jpg"]
+    usual = segmenter.chain.bundle.manifest.thresholds.heat
+    assert survey(segmenter, card, out, method=Method(usual)).done == []
+    assert len(survey(segmenter, card, out, method=Method(0.5, all_regions=True)).done) == 2
+    assert cells(out / "photos.csv", "animals") == [("1",), ("2",)]
 
 
-def test_a_kill_loses_nothing_and_repeats_nothing(tmp_path):
-    names = [saved(tmp_path / "in", photo(i % 3), f"{i:03}.jpg").name for i in range(90)]
-    reported = []
-    for _ in range(2):
-        with started(tmp_path / "in", "--out", tmp_path / "out", "--json") as process:
-            lines = [process.stdout.readline() for _ in range(10)]
-            process.kill()
-            reported += [json.loads(line)["photo"] for line in [*lines, *process.stdout]]
-    last = run("survey", tmp_path / "in", "--out", tmp_path / "out", "--json")
-    reported += [line["photo"] for line in json_lines(last)]
-    assert len(set(reported)) == len(reported) >= 88  # one may be saved, but killed unprinted
-    assert [row["photo"] for row in rows(tmp_path / "out" / "photos.csv")] == names
-
-
-def test_a_journal_in_use_or_too_new_is_refused(engine, folder, tmp_path):
-    with closing(Survey(engine, folder, tmp_path / "out", Method())):
-        assert "in use by another survey" in run("survey", folder, "--out", tmp_path / "out").stderr
-    with closing(sqlite3.connect(tmp_path / "out" / "journal.sqlite")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(JournalError, match="format version 2: upgrade"):
-        survey(engine, folder)
-
-
-def encounters(engine, folder, shots):
-    """The files are named against the order of time."""
-    for number, (time, upload) in enumerate(shots.items()):
-        saved(folder, stamped(upload, f"2026:07:04 {time}", (42, -70)), f"{9 - number}.jpg")
-    survey(engine, folder)
-    return sorted(rows(folder.parent / "out" / "encounters.csv"), key=lambda row: row["encounter"])
-
-
-def test_one_animals_frames_close_in_time_are_one_encounter(curated, tmp_path):
-    shots = {"10:00:00": photo(0, 3), "10:00:05": pair(), "10:00:10": photo(1, 3)}
-    found = encounters(curated, tmp_path / "in", shots | {"10:03:00": photo(0, 4)})
-    assert [(row["guess"], row["frames"]) for row in found] == [
-        ("w0", "2"),
-        ("w1", "2"),
-        ("w0", "1"),
+def test_the_next_card_repeats_names_and_loses_nothing(keeper, card, out):
+    survey(keeper, card, out)
+    first = cells(out / "sightings.csv", "encounter", "sha256", "guess")
+    shutil.rmtree(card)
+    saved(card, photo(2), "a/1.jpg")
+    assert survey(keeper, card, out).counts["absent"] == 3
+    assert cells(out / "sightings.csv", "encounter", "sha256", "guess")[:3] == first
+    assert cells(out / "photos.csv", "photo", "in_folder")[:2] == [
+        ("a/1.jpg", "no"),
+        ("a/1.jpg", "yes"),
     ]
-    features = json.loads((tmp_path / "out" / "encounters.geojson").read_text())["features"]
-    assert [feature["geometry"]["coordinates"] for feature in features] == [[-70, 42]] * 3
+
+    survey(keeper, card, out, forget=True)
+    assert cells(out / "encounters.csv", "encounter", "guess") == [("4", "w2")]
+    saved(card, photo(0), "back.jpg")
+    assert survey(keeper, card, out).done == []
+    assert cells(out / "encounters.csv", "encounter", "photo") == [
+        ("1", "back.jpg"),
+        ("4", "a/1.jpg"),
+    ]
 
 
-def test_unknown_animals_that_look_alike_are_linked(tmp_path):
-    engine = Engine(catalog=Catalog.create(tmp_path / "c.sqlite").path, device="cpu")
-    shots = {"10:00:00": photo(2), "10:00:01": photo(6), "12:00:00": photo(2, 1)}
-    assert [row["unknown_group"] for row in encounters(engine, tmp_path / "in", shots)] == list(
-        "121"
+def test_moved_and_copied_files_are_the_same_photos(engine, card, out, tmp_path):
+    survey(engine, card, out)
+    (card / "a" / "1.jpg").rename(card / "renamed.jpg")
+    shutil.copy(card / "b" / "1.jpg", card / "copy.jpg")
+    flight = card.rename((tmp_path / "season").mkdir() or tmp_path / "season" / "may")
+    assert survey(engine, flight.parent, out).done == []
+    assert cells(out / "photos.csv", "photo", "copy_of") == [
+        ("may/b/1.jpg", ""),
+        ("may/copy.jpg", "may/b/1.jpg"),
+        ("may/renamed.jpg", ""),
+        ("may/sea.JPG", ""),
+    ]
+    assert cells(out / "sightings.csv", "photo") == [("may/renamed.jpg",), *[("may/b/1.jpg",)] * 2]
+
+
+def test_an_original_is_found_after_a_move_and_never_taken_for_another(engine, card, tmp_path):
+    survey(engine, card, card / "results")
+    moved = card.rename(tmp_path / "mounted-elsewhere")
+    with logbook(engine, moved / "results") as book:
+        whale, two, _ = book.photos()
+        saved(moved, photo(2), "b/1.jpg")
+        assert (book.original(whale.id), book.original(two.id)) == (photo(0).data, None)
+
+
+def test_a_mended_file_and_a_failure_that_is_gone_fail_the_run_no_more(engine, card, out):
+    saved(card, cut_short(), "mended.jpg"), saved(card, variant(cut_short(), 1), "gone.jpg")
+    assert survey(engine, card, out).counts["failures"] == 2
+    saved(card, photo(1), "mended.jpg"), (card / "gone.jpg").unlink()
+    assert survey(engine, card, out).counts["failures"] == 0
+    assert cells(out / "photos.csv", "photo", "status")[2:4] == [
+        ("gone.jpg", "truncated"),
+        ("mended.jpg", "ok"),
+    ]
+
+
+def test_a_photo_that_meets_a_lack_of_memory_is_redone(engine, card, out, monkeypatch):
+    def starve(_):
+        raise MemoryError
+
+    with monkeypatch.context() as patched:
+        patched.setattr(type(card), "read_bytes", starve)
+        assert survey(engine, card, out).counts["failures"] == 3
+    assert set(cells(out / "photos.csv", "status")) == {("internal",)}
+    assert len(survey(engine, card, out).done) == 3
+    assert cells(out / "photos.csv", "status") == [("ok",)] * 3
+
+
+def test_crops_are_surveyed_as_passports(keeper, card, out, tmp_path):
+    survey(keeper, card, out)
+    with logbook(keeper, out) as book:
+        crop = book.crop(1)
+
+    def identifier_alone(manifest):
+        manifest["networks"] = {"identifier": manifest["networks"]["identifier"]}
+        manifest["anatomy"]["passport"] = crop.window
+
+    folder = saved(tmp_path / "crops", Upload("w0.jpg", crop.jpeg)).parent
+    bundle = altered_bundle(tmp_path / "bundle", identifier_alone)
+    survey(Engine(bundle, keeper.catalog.path, device="cpu"), folder, tmp_path / "alone")
+    assert cells(tmp_path / "alone" / "sightings.csv", "guess") == [("w0",)]
+    survey(keeper, card, out, method=Method(passports=True))
+    assert cells(out / "photos.csv", "animals") == [("1",)] * 3
+
+
+def test_candidates_can_be_filtered(keeper, card, out):
+    keeper.catalog.edit("w0", {"sex": "male"}), keeper.catalog.edit("w1", {"sex": "female"})
+    survey(keeper, card, out, where=("sex!=male",))
+    guesses = {guess for (guess,) in cells(out / "sightings.csv", "guess")}
+    assert "w1" in guesses
+    assert "w0" not in guesses
+
+
+def test_a_kill_loses_nothing_and_repeats_nothing(card, out):
+    shutil.rmtree(card)
+    names = [saved(card, variant(photo(i % 3), i), f"{i:03}.jpg").name for i in range(60)]
+    with started(card, "--out", out, "--json") as process:
+        lines = [process.stdout.readline() for _ in range(10)]
+        process.kill()
+        reported = [json.loads(line)["photo"] for line in [*lines, *process.stdout]]
+    left = out / f".{'0' * 32}-by-{process.pid}.csv"  # as if it had been writing the report
+    left.touch()
+    reported += [line["photo"] for line in json_lines(run("survey", card, "--out", out, "--json"))]
+    assert len(set(reported)) == len(reported) >= 59  # one may be saved, but killed unprinted
+    assert [row["photo"] for row in rows(out / "photos.csv")] == names
+    assert list(out.glob(".*")) == []
+
+
+def test_a_journal_in_use_or_too_new_is_refused(engine, card, out):
+    with closing(Survey(engine, card, out)):
+        with pytest.raises(JournalError, match="in use by another survey"):
+            survey(engine, card, out)
+    with closing(sqlite3.connect(out / "journal.sqlite")) as db:
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(JournalError, match="format version 3: upgrade"):
+        survey(engine, card, out)
+
+
+def test_unknown_animals_that_look_alike_are_linked(engine, out, tmp_path):
+    empty = Engine.sharing(engine.chain, Catalog.create(tmp_path / "c.sqlite"))
+    for time, upload in {
+        "10:00:00": photo(2),
+        "10:00:01": photo(6),
+        "12:00:00": photo(2, 1),
+    }.items():
+        shot(tmp_path / "in", f"{time.replace(':', '')}.jpg", upload, time)
+    survey(empty, tmp_path / "in", out)
+    assert cells(out / "encounters.csv", "unknown_group") == [("1",), ("2",), ("1",)]
+    empty.enrol([("known", photo(2, 2)), ("too", photo(6, 2))])
+    survey(empty, tmp_path / "in", out)
+    assert cells(out / "encounters.csv", "unknown_group") == [("",)] * 3
+
+
+# Each Python process runs this as it starts. In a worker, it makes one file as deadly as a
+# decoder's crash would.
+POISON = """
+import os, sys
+def hook(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("poison.jpg") and "RAY_JOB_ID" in os.environ:
+        os._exit(1)
+sys.addaudithook(hook)
+"""
+
+
+def test_ray_gives_the_same_results_though_a_file_kills_its_workers(
+    engine, scenes, card, out, tmp_path, monkeypatch
+):
+    for number in range(40):
+        upload = [photo(0), pair(), sea(), cut_short()][number % 4]
+        saved(card, variant(upload, 100 + number), f"{number}.jpg")
+    write_video(card / "dive.mp4", scenes)
+    survey(engine, card, tmp_path / "here")
+    saved(card, variant(sea(), 1), "poison.jpg")
+    (tmp_path / "sitecustomize.py").write_text(POISON)
+    monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     )
-    engine.enrol([("known", photo(2, 2)), ("too", photo(6, 2))])
-    assert [row["unknown_group"] for row in encounters(engine, tmp_path / "in", shots)] == [""] * 3
-
-
-def test_only_decisions_become_names(curated, tmp_path):
-    curated.catalog.rename("w0", "=w0")
-    for name, upload in {"=a.jpg": pair(), "b.jpg": photo(2, 3)}.items():
-        saved(tmp_path / "in", stamped(upload, "2026:07:04 10:00:00", (42, -70)), name)
-    survey(curated, tmp_path / "in")
-    guesses = {row["guess"]: row for row in rows(tmp_path / "out" / "sightings.csv")}
-    assert {row["confirmed_individual"] for row in guesses.values()} == {""}
-    lines = ["Photo;Image;Decision;Individual;X;Y;Width;Height"] + [
-        "{photo};x;{0};{x},5;{y};{width};{height}".format(verdict, **row)
-        for row, verdict in ((guesses["w1"], "New;'=1+1"), (guesses["w2"], "unusable;"))
-    ]
-    (tmp_path / "out" / "decisions.csv").write_text("\n".join(lines))
-    survey(curated, tmp_path / "in")
-    names = {
-        r["guess"]: r["confirmed_individual"] for r in rows(tmp_path / "out" / "sightings.csv")
-    }
-    assert names == {"'=w0": "", "w1": "'=1+1", "w2": ""}
-    header, *cells = openpyxl.load_workbook(tmp_path / "out" / "wildbook.xlsx").active.rows
-    assert "f" not in {cell.data_type for row in cells for cell in row}
-    sheet = [{h.value: c.value for h, c in zip(header, row, strict=False)} for row in cells]
-    assert {row["MarkedIndividual.individualID"] for row in sheet} == {None, "=1+1"}
-    wanted = {"mediaAsset0": "=a.jpg", "year": 2026, "decimalLongitude": -70, "state": "unapproved"}
-    assert [{key: row[f"Encounter.{key}"] for key in wanted} for row in sheet] == [wanted] * 2
-
-
-@pytest.fixture
-def watcher(engine, folder, tmp_path):
-    with closing(Survey(engine, folder, tmp_path / "out", Method())) as job:
-        said = []
-        made = watching.Watcher(job, said.append)
-        made.said = said
-        made.settle = lambda: [(r.job.name, r.status) for _ in range(3) for r in made.poll()]
-        assert len(made.settle()) == 3
-        yield made
-
-
-def test_watching_waits_for_a_half_written_file(watcher, folder, monkeypatch):
-    saved(folder, cut_short(), "new.jpg"), saved(folder, cut_short(), "broken.jpg")
-    assert watcher.settle() == []
-    saved(folder, photo(), "new.jpg")
-    assert watcher.settle() == [("new.jpg", "ok")]
-    monkeypatch.setattr(watching, "PATIENCE_S", 0)
-    assert (watcher.settle(), watcher.settle()) == ([("broken.jpg", "truncated")], [])
-
-
-def test_watching_survives_a_card_that_is_pulled_out(watcher, folder, tmp_path):
-    folder.rename(tmp_path / "pocket")
-    assert (watcher.settle(), len(watcher.names)) == ([], 3)
-    saved((tmp_path / "pocket").rename(folder), photo(), "new.jpg")
-    assert watcher.settle() == [("new.jpg", "ok")]
-    assert ["pulled out" in watcher.said[0], watcher.said[1:]] == [True, [f"{folder} is back"]]
-
-
-def test_watching_goes_on_when_the_disk_fills(watcher, folder, monkeypatch):
-    db = watcher.survey.journal._db
-    db.execute("PRAGMA max_page_count = 1")
-    monkeypatch.setattr(watching, "PATIENCE_S", 0)
-    saved(folder, photo(), "new.jpg")
-    assert watcher.settle() == [("new.jpg", "ok")]
-    assert ["the disk is full" in line for line in watcher.said] == [True]
-    db.execute("PRAGMA max_page_count = 1000000")
-    assert (watcher.settle(), watcher.survey.journal.known("new.jpg").status) == ([], "ok")
-    monkeypatch.setattr(watching, "LOW_BYTES", 10**18)
-    watcher.settle()
-    assert "nearly full" in watcher.said[-1]
-
-
-def test_a_watched_whale_stands_out_as_it_comes(curated, tmp_path):
-    (tmp_path / "in").mkdir()
-    (tmp_path / "list.txt").write_text("\ufeffW1\r\n\r\n")
-    call = [tmp_path / "in", "--out", tmp_path / "out", "--catalog", curated.catalog.path]
-    with started(*call, "--watch", "--watch-list", tmp_path / "list.txt") as process:
+    with started(card, "--device", "cpu", "--json", "--out", out, "--ray", "local") as process:
         try:
-            lines = []
-            for identity in range(2):
-                saved(tmp_path / "in", photo(identity, 3))
-                lines.append(process.stdout.readline())
+            assert process.stdout.readline(), process.stderr.read()
+            driver, ports = psutil.Process(process.pid), []
+            for member in [driver, *driver.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):  # some of Ray's processes are short-lived
+                    ports += [each for each in member.net_connections() if each.status == "LISTEN"]
+            _, said = process.communicate(timeout=200)
         finally:
-            process.send_signal(signal.SIGINT)
-            process.communicate()
-    assert lines[0].startswith("0-3.jpg  w0 ")
-    assert lines[1].startswith("*** WATCH LIST: w1 ***  1-3.jpg")
-    assert (process.returncode, len(rows(tmp_path / "out" / "photos.csv"))) == (0, 2)
-    (tmp_path / "list.txt").write_text("w11")
-    assert (
-        "no individual 'w11'" in run("survey", *call, "--watch-list", tmp_path / "list.txt").stderr
-    )
-
-
-@pytest.fixture(scope="module")
-def scenes():
-    return [draw_scene([whale(0, take)] * (take > 0), take, SIZE) for take in range(4)]
-
-
-def test_video_is_sampled_with_time_stamps_and_resumed(curated, scenes, tmp_path):
-    folder, tags = (
-        tmp_path / "in",
-        {"creation_time": "2026-07-04T10:00:00Z", "location": "+42.5-070.25/"},
-    )
-    folder.mkdir()
-    write_video(folder / "dive.MP4", scenes, **tags)
-    with closing(Survey(curated, folder, tmp_path / "out", Method(frames_per_s=2))) as job:
-        results = job.run(job.pending(job.inventory().files))
-        assert [next(results).frame for _ in range(3)] == [0, 1, 2]
-    assert [frame for _, frame in survey(curated, folder, frames_per_s=2)] == [3, 4, 5, 6, 7, -1]
-    assert survey(curated, folder, frames_per_s=2) == []
-    survey(curated, folder)
-    table = rows(tmp_path / "out" / "photos.csv")
-    assert [(row["video_s"], row["animals"]) for row in table] == [
-        (f"{s}.0", f"{min(s, 1)}") for s in range(4)
-    ]
-    assert (table[2]["time"], table[2]["longitude"]) == ("2026-07-04T10:00:02+00:00", "-70.25")
-    assert [(r["guess"], r["frames"]) for r in rows(tmp_path / "out" / "encounters.csv")] == [
-        ("w0", "3")
-    ]
-
-
-def test_turned_cut_and_false_videos(engine, scenes, folder, tmp_path):
-    write_video(folder / "turned.mov", [np.rot90(scenes[1], -1).copy()], rotation=90)
-    whole = write_video(folder / "cut.mp4", scenes).read_bytes()
-    (folder / "cut.mp4").write_bytes(whole[: len(whole) // 3])
-    (folder / "list.mp4").write_text("ffconcat version 1.0\nfile turned.mov\n")
-    (folder / "empty.mov").touch()
-    os.mkfifo(folder / "pipe.mp4")
-    survey(engine, folder)
-    status = {row["photo"]: row["status"] for row in rows(tmp_path / "out" / "photos.csv")}
-    assert (status["cut.mp4"] in {"truncated", "corrupt"}, status["list.mp4"]) == (True, "corrupt")
-    assert (status["empty.mov"], status["pipe.mp4"]) == ("empty", "unreadable")
-    (row,) = (r for r in rows(tmp_path / "out" / "sightings.csv") if r["photo"] == "turned.mov")
-    centre = [
-        int(row[start]) + int(row[side]) / 2 for start, side in (("x", "width"), ("y", "height"))
-    ]
-    assert centre == pytest.approx(whale(0, 1).pose.mean(axis=0), abs=40)
-
-
-def test_ray_gives_the_same_results_though_a_worker_is_killed(scenes, tmp_path):
-    for number in range(150):
-        saved(tmp_path / "in", [photo(0), pair(), sea(), cut_short()][number % 4], f"{number}.jpg")
-    write_video(tmp_path / "in" / "dive.mp4", scenes)
-    call = [tmp_path / "in", "--device", "cpu", "--json", "--out"]
-    run("survey", *call, tmp_path / "here")
-    with started(*call, tmp_path / "there", "--ray", "local") as process:
-        assert process.stdout.readline(), process.stderr.read()
-        driver, ports, workers = psutil.Process(process.pid), [], []
-        for member in [driver, *driver.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):  # some of Ray's processes are short-lived
-                ports += [each for each in member.net_connections() if each.status == "LISTEN"]
-                workers += [member] * ("MapWorker" in " ".join(member.cmdline()))
-        workers[0].kill()
-        _, said = process.communicate(timeout=300)
+            process.terminate()
     assert {port.laddr.ip.removeprefix("::ffff:") for port in ports} <= {"127.0.0.1", "::1"}
-    for name in ("photos.csv", "sightings.csv", "encounters.csv"):
-        assert rows(tmp_path / "there" / name) == rows(tmp_path / "here" / name), said
-    assert "0 of 151 files to do" in run("survey", *call, tmp_path / "there").stderr
+    *others, poison, last = rows(out / "photos.csv")
+    assert (poison["status"], "killed its worker" in poison["message"]) == ("internal", True), said
+    assert [*others, last] == rows(tmp_path / "here" / "photos.csv")
+    for name in ("sightings.csv", "encounters.csv"):
+        assert rows(out / name) == rows(tmp_path / "here" / name)
+    assert survey(engine, card, out).names == ["poison.jpg"]

@@ -1,0 +1,1 @@
+"""What people decide about sightings, and how it reaches the catalog."""

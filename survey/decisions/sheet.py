@@ -1,0 +1,152 @@
+"""decisions.csv: a label sheet with a row for each decision, which can be edited and taken in."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from callosity.engine.files import printable
+from callosity.engine.labels.annotations import BOX_COLUMNS
+from callosity.engine.labels.numerals import read_number
+from callosity.engine.labels.reader import refuse
+from callosity.engine.labels.sheets import column_name, read_sheet
+from callosity.engine.names import individual_name, spelling
+from callosity.survey.journal import pixels
+from callosity.survey.journal.records import Decision, Sighting, Verdict
+from callosity.survey.logbook import Logbook
+from callosity.survey.tables import table
+
+REMOVED = "removed"
+"""Stands for the verdict where the catalog has removed the individual."""
+UNDO = "undo"
+_AFTER_POINTS = ("photo", "video_s", "sha256", "author", "decided", "version", "problem")
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int
+    cells: Mapping[str, str]
+    box: Sequence[float]
+    video_s: float | None
+    verdict: Verdict | None
+    """None takes the decision back."""
+    name: str
+
+    @property
+    def token(self) -> str:
+        """Of the decision that the row was written from, if it was."""
+        return self.cells.get("version", "").partition("-")[0]
+
+    @property
+    def is_edited(self) -> bool:
+        return self.cells.get("version") != _version(self.token, self.cells["decision"], self.name)
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """The cells of the user's own columns."""
+        return {
+            column: cell
+            for column, cell in self.cells.items()
+            if column and cell and column not in _columns(()) and not column.endswith(("_x", "_y"))
+        }
+
+
+def verdict_text(decision: Decision) -> str:
+    is_removed = decision.individual is None and decision.verdict is not Verdict.UNUSABLE
+    return REMOVED if is_removed else decision.verdict
+
+
+def read_rows(path: Path) -> list[Row]:
+    """Every row that cannot be understood is named in one `LabelError`."""
+    if not path.exists():
+        return []
+    sheet = read_sheet(path, "decision", _columns(()))
+    points = {column for row in sheet for column in row.cells if column.endswith(("_x", "_y"))}
+    marks = sheet.decimal_marks([*BOX_COLUMNS, *points, "video_s"])
+    marks = marks or ({"."} if sheet.separator == "," else marks)
+    rows, problems = [], []
+    for number, cells in sheet:
+        try:
+            box = [_number(cells, column, marks) for column in BOX_COLUMNS]
+            video_s = _number(cells, "video_s", marks) if cells.get("video_s") else None
+            rows.append(Row(number, cells, box, video_s, *_verdict(cells)))
+        except ValueError as error:
+            problems.append(f"row {number}: {error}")
+    refuse(problems, path)
+    return rows
+
+
+def write_rows(book: Logbook, path: Path, strays: Sequence[tuple[Row, str]]) -> None:
+    """The journal's decisions, and then the rows that could not be taken in, with the reason."""
+    decided = [(s, s.decision) for s in book.sightings("decision") if s.decision]
+    if not (decided or path.exists()):
+        return
+    rows = [_cells(book, sighting, decision) for sighting, decision in decided]
+    for row, problem in strays:
+        numbers = dict(zip((*BOX_COLUMNS, "video_s"), (*row.box, row.video_s), strict=True))
+        cells = {column: printable(cell) for column, cell in row.cells.items() if column}
+        rows.append({**cells, **numbers, "problem": problem})
+    columns = dict.fromkeys([*_columns(book.keypoints), *(name for row in rows for name in row)])
+    # With this mark, Excel reads the file as UTF-8 and saves it so again.
+    with table(path, list(columns), encoding="utf-8-sig") as write:
+        for each in rows:
+            write(each)
+
+
+def _cells(book: Logbook, sighting: Sighting, decision: Decision) -> dict[str, object]:
+    photo, pose = sighting.photo, sighting.finding.pose
+    points = () if pose is None else pose.round(2).ravel().tolist()
+    verdict, name = verdict_text(decision), decision.individual or ""
+    return {
+        **decision.notes,
+        "image": printable(pixels.saved_image(book.journal, photo)),
+        "individual": name,
+        "decision": verdict,
+        **sighting.finding.box._asdict(),
+        **dict(zip(_point_columns(book.keypoints), points, strict=False)),
+        "photo": photo.name,
+        "video_s": photo.video_s,
+        "sha256": photo.checksum,
+        "author": decision.author,
+        "decided": decision.time,
+        "version": _version(decision.token, verdict, name),
+    }
+
+
+def _version(token: str, verdict: str, name: str) -> str:
+    """Tells an edited row from an old one. A spreadsheet's dropping of leading zeros is no edit."""
+    content = f"{column_name(verdict)} {spelling(name).lstrip('0')}"
+    return f"{token}-{zlib.crc32(content.encode()):08x}"
+
+
+def _verdict(cells: Mapping[str, str]) -> tuple[Verdict | None, str]:
+    word, name = column_name(cells["decision"]), individual_name(cells.get("individual", ""))
+    if word in {Verdict.MATCH, Verdict.NEW} and name:
+        return Verdict(word), name
+    if word == Verdict.UNUSABLE:
+        return Verdict.UNUSABLE, ""
+    if word == UNDO or (word in {"", REMOVED} and not name):
+        return None, ""
+    raise ValueError("the decision is unusable, undo, or else match or new with an individual")
+
+
+def _number(cells: Mapping[str, str], column: str, marks: set[str]) -> float:
+    try:
+        return read_number(cells.get(column, ""), marks)
+    except ValueError as error:
+        raise ValueError(f"{column} is '{cells.get(column, '')}', which {error}") from error
+
+
+def _columns(keypoints: Sequence[str]) -> list[str]:
+    return [
+        "image",
+        "individual",
+        "decision",
+        *BOX_COLUMNS,
+        *_point_columns(keypoints),
+        *_AFTER_POINTS,
+    ]
+
+
+def _point_columns(keypoints: Sequence[str]) -> list[str]:
+    return [f"{column_name(name)}_{axis}" for name in keypoints for axis in "xy"]
