@@ -15,21 +15,25 @@ _BRIGHTEST_UNIT = 2
 _SAMPLE_STEP = 8  # every eighth row and column tells that percentile as well as all would
 
 
-def to_8_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
+def to_8_bits(values: NDArray[Any], out: NDArray[np.uint8] | None = None) -> NDArray[np.uint8]:
     """Of an image (height, width, channels). What is above zero stays so, as a mask needs.
 
     A file's own depth says little: cameras put 10, 12 or 14 bits into 16, and floats end at 1, at
-    255 or at the sensor's limit.
+    255 or at the sensor's limit. `out` is filled from the top, so it may share their memory.
     """
-    if values.dtype == np.uint8:
+    if values.dtype == np.uint8 and out is None:
         return values
+    pixels = np.empty(values.shape, np.uint8) if out is None else out
     strips = [slice(top, top + STRIP_ROWS) for top in range(0, len(values), STRIP_ROWS)]
+    if values.dtype == np.uint8:
+        for rows in strips:
+            pixels[rows] = values[rows]
+        return pixels
     if values.dtype == bool or (values.dtype.kind == "f" and _ends_at_one(values)):
         gain, rounding = 255.0, 0.5
     else:
         bits = math.ceil(max(_peak(values[rows]) for rows in strips)).bit_length()
         gain, rounding = 2.0 ** min(0, 8 - bits), 0
-    pixels = np.empty(values.shape, np.uint8)
     with np.errstate(over="ignore", invalid="ignore"):
         for rows in strips:
             scaled = np.multiply(values[rows], gain, dtype=np.float32) + rounding

@@ -30,7 +30,7 @@ PHOTO_SUFFIXES = raw.SUFFIXES | {
 _SYSTEM_FOLDERS = re.compile(
     r"""
     @eaDir | @tmp | @sharebin | \#recycle | \#snapshot                        # Synology, Asustor
-    | @Recycle | @Recently-Snapshot | @__thumb | @Transcode | Network\ Recycle\ Bin.*  # QNAP
+    | @Recycle | @Recently-Snapshot | @__thumb | @Transcode                   # QNAP
     | trashbox | ~snapshot                                                    # Buffalo, NetApp
     | \$RECYCLE\.BIN | RECYCLER | System\ Volume\ Information | DfsrPrivate   # Windows
     | __MACOSX | Network\ Trash\ Folder | Temporary\ Items                    # macOS
@@ -54,7 +54,7 @@ _SYSTEM_FILES = re.compile(r"\.|SYNO(PHOTO|FILE|VIDEO)[_:]|AlbumArt(Small|_\{)",
 class Listing:
     photos: list[Path] = field(default_factory=list)
     skipped: int = 0
-    """Files in the folders that are hidden, thumbnails, not named like photos, or the RAW twin of a JPEG."""
+    """Files that are hidden, thumbnails, not named like photos, or the RAW twin of a JPEG."""
 
 
 def list_photos(

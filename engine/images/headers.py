@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.geometry import Size
-from callosity.engine.images import jpeg, raw
+from callosity.engine.images import jpeg, png, raw
 
 MAX_PIXELS = 160_000_000  # the largest aerial cameras have 150 MP
 MAX_SIDE_PX = 32_000  # OpenCV's warps address pixels with 16 bits
@@ -20,8 +20,7 @@ _SIGNATURES = (b"\xff\xd8", b"\x89PNG", *_TIFF_SIGNATURES)
 _HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftypmif1"}
 # What decoding takes at its peak, the RGB result included. Pillow keeps 4 bytes a pixel, libjpeg
 # 2 for each coefficient of a progressive file, and LibRaw four channels of 16 bits.
-_BYTES_PER_PIXEL = {"JPEG": 3, "PNG": 7, "BMP": 7, "WEBP": 20, "HEIF": 14, "RAW": 18}
-_DEEP_PNG_BYTES_PER_PIXEL = 11
+_BYTES_PER_PIXEL = {"JPEG": 3, "BMP": 7, "WEBP": 20, "HEIF": 14, "RAW": 18}
 _COEFFICIENT_BYTES = 2
 _MAX_HEIF_BOXES = 1000  # before the pixels; phones write three
 
@@ -96,7 +95,10 @@ def _pillow_header(name: str, data: bytes) -> Header:
         orientation = exif.get(ExifTags.Base.Orientation, 1)
     size, xmp = Size(*image.size), _as_bytes(image.info.get("xmp"))
     kind = "JPEG" if image.format == "MPO" else str(image.format)
-    per_pixel = _DEEP_PNG_BYTES_PER_PIXEL if is_deep_png(data) else _BYTES_PER_PIXEL[kind]
+    if kind == "PNG":
+        per_pixel = png.decoding_bytes_per_pixel(data, has_transparency=image.has_transparency_data)
+    else:
+        per_pixel = _BYTES_PER_PIXEL[kind]
     if kind == "JPEG" and image.info.get("progressive"):
         jpeg.check_scans(name, data)
         per_pixel += _COEFFICIENT_BYTES * len(image.getbands())
@@ -105,11 +107,6 @@ def _pillow_header(name: str, data: bytes) -> Header:
     is_plain = kind == "JPEG" and image.mode != "CMYK" and image.info.get("adobe_transform") != 0
     memory = per_pixel * size.width * size.height
     return Header(size, orientation, kind, memory, exif, xmp, is_plain)
-
-
-def is_deep_png(data: bytes) -> bool:
-    """Whether it has 16 bits a channel, by the header chunk, which always comes first."""
-    return data.startswith(b"\x89PNG") and data[24] == 16
 
 
 def _as_bytes(packet: object) -> bytes:

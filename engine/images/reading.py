@@ -16,9 +16,9 @@ from callosity.engine.arrays import Pixels
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.files import printable
 from callosity.engine.geometry import Matrix, Size, stored_from_shown
-from callosity.engine.images import jpeg, raw
-from callosity.engine.images.depth import STRIP_ROWS, to_8_bits
-from callosity.engine.images.headers import is_deep_png, read_header
+from callosity.engine.images import jpeg, png, raw
+from callosity.engine.images.depth import STRIP_ROWS
+from callosity.engine.images.headers import read_header
 
 MAX_FILE_BYTES = 256_000_000  # RAW from a 150 MP camera fits
 
@@ -117,8 +117,8 @@ class PhotoFile:
             from callosity.engine.images import tiff
 
             return tiff.decode(self.name, self.data)
-        if is_deep_png(self.data):
-            return _deep_png(self.data)
+        if self.format == "PNG":
+            return png.decode(self.data)
         return _as_rgb(Image.open(io.BytesIO(self.data), formats=[self.format]))
 
 
@@ -172,13 +172,3 @@ def _as_rgb(image: Image.Image) -> Pixels:
             strip if strip.mode == "RGB" else strip.convert("RGB")
         )
     return pixels
-
-
-def _deep_png(data: bytes) -> Pixels:
-    """Pillow keeps only the high 8 bits of each colour, and so only 4 of a 12-bit photo."""
-    import imagecodecs
-
-    values = np.atleast_3d(imagecodecs.png_decode(data))
-    if values.shape[2] < 3:  # grey, perhaps with alpha
-        return to_8_bits(values[..., :1]).repeat(3, axis=2)
-    return to_8_bits(values[..., :3])

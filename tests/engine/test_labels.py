@@ -1,5 +1,6 @@
 import json
-from datetime import date
+import os
+import sys
 
 import openpyxl
 import pytest
@@ -7,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from callosity.engine.errors import LabelError
+from callosity.engine.files import printable
 from callosity.engine.labels.reader import read_labels
-from callosity.training.evaluation.splitting import read_dates, split_by
+from callosity.engine.labels.sheets import as_text_cell
+from callosity.training.evaluation.splitting import split_by
 
 POINTS = ("bonnet", "blowhead")
 HEADER = "image,individual,bonnet_x,bonnet_y,blowhead_x,blowhead_y"
@@ -149,29 +152,6 @@ def test_coco(read):
     assert labels[1].is_empty
 
 
-@pytest.mark.parametrize(
-    "texts",
-    [
-        ("2024-02-01", "2024-02-25"),
-        ("20240201", "2024/02/25 10:30"),
-        ("01/02/2024", "25/02/2024"),
-        ("2/1/24", "2/25/24"),
-        ("1 Feb 2024", "February 25, 2024"),
-        ("2024:02:01 10:30:00", "2024:02:25 09:00:00"),
-    ],
-)
-def test_date_spellings(texts):
-    assert read_dates(texts) == [date(2024, 2, 1), date(2024, 2, 25)]
-
-
-@pytest.mark.parametrize(
-    ("texts", "message"), [(["01/02/2024"], "day or month first"), (["May 2024"], "not a date")]
-)
-def test_doubtful_dates_are_refused(texts, message):
-    with pytest.raises(LabelError, match=message):
-        read_dates(texts)
-
-
 def test_the_last_date_is_asked_about(read):
     labels = read(
         "image,individual,date\na.jpg,x,2024-03-01\nb.jpg,x,2023-12-24\nc.jpg,y,2025-01-01\n"
@@ -213,3 +193,61 @@ def test_a_workbook(tmp_path):
 def test_thousands_separators(read, cells):
     (label,) = read(f"{HEADER.replace(',', ';')}\na.jpg;x;{cells};1;2")
     assert label.pose[0].tolist() == [1128.5, 2030]
+
+
+@pytest.mark.parametrize(
+    ("cells", "bonnet"),
+    [
+        ("1.322;754", [1322, 754]),
+        ("1.322;754,5", [1322, 754.5]),
+        ("1.322;754.125", [1.322, 754.125]),
+    ],
+)
+def test_a_point_in_a_sheet_with_semicolons(read, cells, bonnet):
+    (label,) = read(f"{HEADER.replace(',', ';')}\na.jpg;x;{cells};1;2")
+    assert label.pose[0].tolist() == bonnet
+
+
+def test_a_point_that_may_be_either_is_refused(read):
+    with pytest.raises(LabelError, match=r"'1\.322', which may be 1322 or 1\.322"):
+        read(f"{HEADER.replace(',', ';')}\na.jpg;x;1.322;754.5;1;2")
+
+
+def test_points_that_r_left_out(read):
+    assert summary(read(f"{HEADER}\na.jpg,x,NA,NA,NA,NA")) == [("a.jpg", "x", None)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow fewer names")
+def test_odd_file_names_come_back_from_a_sheet(tmp_path):
+    names = [
+        "a.jpg",
+        " a.jpg",
+        os.fsdecode(b"caf\xe9.jpg"),
+        "=1.jpg",
+        " -1.jpg",
+        "a\\b.jpg",
+        "a .jpg",
+    ]
+    for name in names:
+        (tmp_path / name).touch()
+    written = "\n".join(["image", *(as_text_cell(printable(name)) for name in names)]).encode()
+    listed = b"\n".join([b"image", *map(os.fsencode, names)])
+    for content in (written, listed):
+        (tmp_path / "l.csv").write_bytes(content)
+        assert [label.image.name for label in read_labels([tmp_path / "l.csv"])] == names
+
+
+def test_names_as_another_system_or_a_spreadsheet_left_them(tmp_path):
+    names = [" trimmed.jpg", "IMG_1.JPG", "Zoe\u0308.jpg"]
+    for name in names:
+        (tmp_path / name).touch()
+    (tmp_path / "l.csv").write_text("image\ntrimmed.jpg\nimg_1.jpg\nZoë.jpg\n", "utf-8")
+    found = [label.image for label in read_labels([tmp_path / "l.csv"])]
+    assert all(map(os.path.samefile, found, [tmp_path / name for name in names]))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_an_individual_in_another_encoding_is_refused(tmp_path, encoding):
+    (tmp_path / "l.csv").write_text("image,individual\na.jpg,Zoë\n", encoding)
+    with pytest.raises(LabelError, match="save it as 'CSV UTF-8'"):
+        read_labels([tmp_path / "l.csv"])

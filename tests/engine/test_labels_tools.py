@@ -182,7 +182,7 @@ def test_every_kind_of_outline(tmp_path, kind):
 
 
 @pytest.mark.parametrize(
-    "counts", [[5, 5], "a1", "P", "\0", packed()[:-1] + "9", None, [-1, 20001]]
+    "counts", [[5, 5], "a1", "P", "\0", packed()[:-1] + "8", None, [-1, 20001]]
 )
 def test_a_broken_run_length_mask_is_refused(tmp_path, counts):
     mask = {"size": SIZE[::-1], "counts": counts}

@@ -1,21 +1,24 @@
 import os
 import struct
+import subprocess
 import sys
 from functools import partial
+from io import BytesIO
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 from callosity.engine import PhotoError, Upload
-from callosity.engine.geometry import Size, similarity
+from callosity.engine.geometry import Size, keypoint_error, similarity
+from callosity.engine.images import jpeg
 from callosity.engine.images.folders import list_photos
 from callosity.engine.images.raster import HostPhoto
 from callosity.engine.images.reading import MAX_FILE_BYTES, PhotoFile
 from support import DATA, encoded, json_lines, needs_data, photo, pixels, run, saved
-from support.saved_photos import REFUSED, SAME_PICTURE, huge_png, small
+from support.saved_photos import END, REFUSED, SAME_PICTURE, huge_png, noise, small, tiff
 
 
 def decoded(data):
@@ -43,6 +46,77 @@ def test_a_refusal_names_the_file_and_the_cause(kind):
     with pytest.raises(PhotoError, match=r"^x\.jpg ") as caught:
         decoded(make())
     assert caught.value.code == code
+
+
+@pytest.mark.parametrize("options", [{}, {"optimize": True, "subsampling": 0}])
+def test_damage_that_the_decoder_notices_never_passes_for_padding(options):
+    data, other = (encoded(pixels()[y : y + 400, :600], quality=92, **options) for y in (300, 0))
+    codes = []
+    for start in range(2000, len(data) - 6000, len(data) // 12):
+        for filler in (other[start : start + 2000].replace(b"\xff", b"\x7f"), noise(2000, start)):
+            spoilt = data[:start] + filler + data[start + len(filler) :]
+            if not jpeg.is_flawless(spoilt):
+                codes.append(getattr(PhotoError.caught(decoded, spoilt), "code", "accepted"))
+    assert (set(codes), len(codes) > 12) == ({"corrupt"}, True)
+
+
+@pytest.mark.parametrize("length", [1, 9, 40, 400, 20_000])
+def test_padding_of_any_length_changes_no_pixel(length):
+    data = encoded(small())
+    for padding in (noise(length, length), b"\xaa" * length, bytes(length), b"\xff" * length):
+        assert (decoded(data[:-2] + padding + END) == decoded(data)).all()
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiff_is_turned_like_a_jpeg(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = tiff(small() * np.uint16(16), extratags=[(0x0112, "H", 1, orientation, True)])
+    shown = np.asarray(
+        ImageOps.exif_transpose(Image.open(BytesIO(encoded(small(), "PNG", exif=exif))))
+    )
+    file = PhotoFile.open(data)
+    assert (HostPhoto(file).warp(np.eye(3), file.size) == shown).all()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.uint16([0, 1, 1000]),
+        np.uint16([0, 65535, 65535]),
+        np.float32([0, 1, 1]),
+        np.int32([0, 1, 2]),
+    ],
+    ids=str,
+)
+def test_every_label_of_a_deep_mask_stays_above_black(values):
+    mask = np.tile(values, (4, 1))
+    assert ((decoded(tiff(mask, photometric="minisblack"))[..., 0] > 0) == (mask > 0)).all()
+
+
+SHORT_OF_MEMORY = """
+import resource, sys
+import psutil
+from callosity.engine.images.reading import PhotoError, PhotoFile
+
+room = psutil.Process().memory_info().vms + 100 * 10**6
+resource.setrlimit(resource.RLIMIT_AS, (room, room))
+for path in sys.argv[1:]:
+    print(PhotoError.caught(lambda path: PhotoFile.open(path).decode().shape, path))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
+def test_a_lack_of_memory_is_that_photos_error(tmp_path):
+    header = encoded(small())
+    place = header.index(b"\xff\xc0") + 5
+    vast = header[:place] + struct.pack(">HH", 9000, 9000) + header[place + 4 :]
+    files = {"a.jpg": vast, "b.png": huge_png(9000), "c.jpg": header, "d.jpg": header}
+    paths = [saved(tmp_path, Upload(*file)) for file in files.items()]
+    os.truncate(paths[2], 200 * 10**6)
+    said = subprocess.check_output([sys.executable, "-c", SHORT_OF_MEMORY, *paths], text=True)
+    lacking = [f"{path} needs more memory than is free" for path in paths[:3]]
+    assert said.splitlines() == [*lacking, "(200, 300, 3)"]
 
 
 def test_paths_that_are_no_photo_files(tmp_path):
@@ -106,6 +180,28 @@ def test_a_folder_as_people_have_them(tmp_path):
     assert listing.skipped == 5
 
 
+def test_what_devices_and_systems_leave_in_a_folder(tmp_path):
+    own = ["#2/a.jpg", "@sea/a.jpg", "Cache/a.jpg", "SUB/a.jpg", "x.photoslibrary/originals/a.jpg"]
+    theirs = [
+        "@eaDir/a.jpg/SYNOPHOTO_THUMB_XL.jpg",
+        "SYNOFILE_THUMB_M.jpg",
+        "#recycle/a.jpg",
+        "day/.@__thumb/s800a.jpg",
+        "@Recently-Snapshot/GMT/a.jpg",
+        "$Recycle.Bin/S-1-5/$R1.jpg",
+        "__MACOSX/a.jpg",
+        "PRIVATE/M4ROOT/THMBNL/C0001T01.JPG",
+        "MISC/THM/100/DJI_0001.jpg",
+        "CaptureOne/Cache/Proxies/a.jpg",
+        "Whales Smart Previews.lrdata/0/a.dng",
+        "x.photoslibrary/resources/derivatives/a.jpeg",
+    ]
+    for name in own + theirs:
+        saved(tmp_path, Upload(name, b""))
+    assert list_photos([tmp_path]).photos == [tmp_path / name for name in own]
+    assert list_photos([tmp_path / "#recycle"]).photos == [tmp_path / "#recycle" / "a.jpg"]
+
+
 @needs_data
 @pytest.mark.parametrize(
     ("name", "upright"),
@@ -143,6 +239,14 @@ def test_a_raw_files_thumbnail_does_not_pass_for_the_photo(monkeypatch):
     )
 
 
+def seen(engine, source):
+    """The head's key points, the pixels of its passport, and its vector."""
+    (animal,) = engine.embed(source).animals
+    window, size = engine.chain.bundle.manifest.anatomy.passport, Size(56, 28)
+    passport = HostPhoto(PhotoFile.open(source)).warp(window.view(animal.pose, size), size)
+    return animal.pose, passport.astype(float), np.array(animal.vector)
+
+
 def test_both_chains_answer_alike_however_a_photo_is_saved(engine, tmp_path):
     image = Image.fromarray(pixels())
     files = {
@@ -150,14 +254,22 @@ def test_both_chains_answer_alike_however_a_photo_is_saved(engine, tmp_path):
         "cmyk é.jpeg": encoded(image.convert("CMYK"), quality=92),
         "鯨 really a png.jpg": encoded(image.convert("RGBA"), "PNG", compress_level=1),
         "a.tif": encoded(image, "TIFF"),
+        "twelve bits.tif": tiff(pixels() * np.uint16(16)),
         "a.webp": encoded(image, "WEBP", quality=92, method=0),
     }
     paths = [saved(tmp_path, Upload(*file)) for file in files.items()]
-    animal, region = engine.embed(photo()).animals[0], engine.segment(photo()).regions[0]
+    (pose, passport, _), region = seen(engine, photo()), engine.segment(photo()).regions[0]
+    # Vectors cannot tell another format from another photo of the same whale. Pixels can.
+    others = [seen(engine, photo(0, take))[1] for take in (1, 2, 3)]
+    nearest_other = min(np.abs(other - passport).mean() for other in others)
+    vectors = {}
     for path, answer in zip(paths, engine.segment_many(paths), strict=True):
-        # Closer than two drawings of one whale, which reach about 0.9.
-        assert np.dot(engine.embed(path).animals[0].vector, animal.vector) > 0.9
+        own_pose, own_passport, vectors[path.name] = seen(engine, path)
+        assert keypoint_error(own_pose, pose) < 0.02
+        assert np.abs(own_passport - passport).mean() < nearest_other / 3
         assert answer.regions[0].box == pytest.approx(region.box, abs=8)
+    for lossless in ("鯨 really a png.jpg", "twelve bits.tif"):
+        assert vectors[lossless] == pytest.approx(vectors["a.tif"], abs=1e-6)
     refused = engine.segment_many([make() for make, _ in REFUSED.values()])
     assert [error.code for error in refused] == [code for _, code in REFUSED.values()]
 
