@@ -12,13 +12,13 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 import psutil
 from PIL import Image
 
 from callosity.benchmarks.load import closed_loop, streamed
 from callosity.benchmarks.process import peak_memory_mb
+from callosity.benchmarks.readers import time_readers, write_video
 from callosity.benchmarks.speed import Row
 from callosity.engine import Catalog, Engine, Upload
 from callosity.engine.errors import UsageError
@@ -41,6 +41,7 @@ def time_features(photos: Sequence[Upload], seconds: float, surveyed: int) -> It
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         yield from _formats(engine, photos[0], seconds)
+        yield from time_readers(folder, photos[0])
         yield from _starts(folder, photos[0])
         yield from _enrolling(folder, photos)
         yield from _videos(folder, photos)
@@ -98,22 +99,10 @@ def _enrolling(folder: Path, photos: Sequence[Upload]) -> Iterator[Row]:
 
 
 def _videos(folder: Path, photos: Sequence[Upload]) -> Iterator[Row]:
-    """H.264 at 1080p and 30 frames a second, drifting over one photo."""
-    pixels = np.asarray(Image.open(io.BytesIO(photos[0].data)).convert("RGB").resize((2048, 1366)))
-    frames = [
-        av.VideoFrame.from_ndarray(pixels[y : y + 1080, :1920].copy(), "rgb24").reformat(
-            format="yuv420p"
-        )
-        for y in range(100, 220, 4)
-    ]
+    pixels = np.asarray(Image.open(io.BytesIO(photos[0].data)).convert("RGB"))
     for length_s in (6, 60):
         (place := folder / f"video{length_s}").mkdir()
-        with av.open(place / "dive.mp4", "w") as video:
-            stream = video.add_stream("h264", 30, {"preset": "ultrafast"}, width=1920, height=1080)
-            for number, frame in enumerate(islice(cycle(frames), 30 * length_s)):
-                frame.pts = number
-                video.mux(stream.encode(frame))
-            video.mux(stream.encode())
+        write_video(place / "dive.mp4", pixels, length_s)
         yield {"feature": "survey of video, in seconds", **_survey(place, length_s)}
 
 

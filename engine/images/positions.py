@@ -9,6 +9,7 @@ Axis = Literal["latitude", "longitude"]
 _SIDES = {"latitude": ("N", "S"), "longitude": ("E", "W")}
 _LIMITS = {"latitude": 90, "longitude": 180}
 _NUMBER = r"\d+(?:[.,]\d+)?"
+_DECIMAL = re.compile(r"-?\d+\.\d+")
 _ANGLE = re.compile(
     rf"""(?P<before>[NSEW])? \s* (?P<sign>[+-])? \s*
     (?P<degrees>{_NUMBER}) [\s°:-]*
@@ -36,6 +37,8 @@ def position(latitude: float, longitude: float) -> Position | None:
 
 def read_degrees(text: str, axis: Axis) -> float:
     """Such as -70.2, 70,2 W, 70°12'05"W or W070 12.1. Raises `ValueError` with a sentence."""
+    if _DECIMAL.fullmatch(text) and abs(float(text)) <= _LIMITS[axis]:  # as a track has thousands
+        return float(text)
     plain = unicodedata.normalize("NFKC", text.translate(_SIGNS)).upper().strip()
     plain = re.sub(r"\s*DEG(REES)?", "°", re.sub(r"\b([NSEW])(ORTH|OUTH|AST|EST)", r"\1", plain))
     found = _ANGLE.fullmatch(" ".join(plain.split()))

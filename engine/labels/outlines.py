@@ -65,7 +65,8 @@ def _part(part: Any) -> list[Points]:
             contour + part["at"] for contour in _contours(_inside(base64.b64decode(part["png"])))
         ]
     if isinstance(part, dict):
-        return _contours(_run_lengths(part))
+        # They run down the columns. Turning the outlines is far cheaper than turning the mask.
+        return [contour[:, ::-1] for contour in _contours(_run_lengths(part).T)]
     polygon = np.array(part, np.float64).reshape(-1, 2)
     if len(polygon) < 3 or not (np.abs(polygon) < _FARTHEST_PX).all():
         raise ValueError("no polygon")
@@ -81,13 +82,13 @@ def _run_lengths(mask: Mapping[str, Any]) -> NDArray[np.bool_]:
         raise ValueError("no photo has this size")
     packed = {"size": [height, width], "counts": counts}
     if isinstance(counts, list) and sum(counts) == height * width:
-        return np.ascontiguousarray(coco.decode(coco.frPyObjects(packed, height, width)), bool)
+        return np.asarray(coco.decode(coco.frPyObjects(packed, height, width)).view(bool))
     if not _PACKED_COUNTS.fullmatch(counts):
         raise ValueError("these are no counts")
     inside = coco.decode(packed)
     if coco.encode(inside)["counts"].decode() != counts:
         raise ValueError("the counts do not fill the mask")
-    return np.ascontiguousarray(inside, bool)
+    return np.asarray(inside.view(bool))
 
 
 def _inside(mask: Source) -> NDArray[np.bool_]:

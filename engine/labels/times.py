@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from datetime import time as time_of_day
+from functools import lru_cache
 
 from dateutil import parser
 
@@ -16,6 +18,7 @@ _COLUMN = re.compile(
     r"(?:_(?:local|utc|gmt|z|iso))?"
 )
 _DAY_AND_MONTH = re.compile(r"(?:^|\s)(\d\d?)[./-] ?(\d\d?)[./-]")
+_DAY_AND_CLOCK = re.compile(r"([^:]+) (\d\d:\d\d:\d\d(?:\.\d+)?)")
 # Ten digits count seconds from 2001 to 2286, and thirteen count milliseconds.
 _UNIX_TIME = re.compile(r"(\d{10})(?:\.?(\d{3}|(?<=\.)\d+))?")
 # A spreadsheet counts days from here. Five digits reach from 1927 to 2173.
@@ -109,10 +112,19 @@ def _read(text: str, *, day_first: bool) -> datetime | date:
     for read_iso in (date.fromisoformat, datetime.fromisoformat):  # fifty times as fast
         with suppress(ValueError):
             return read_iso(spelt)
-    day_first = day_first and not spelt[:4].isdecimal()
+    if parts := _DAY_AND_CLOCK.fullmatch(spelt):  # a track has a row a second, and one day
+        with suppress(ValueError, LabelError):
+            day = _parsed(parts[1], day_first=day_first)
+            return datetime.combine(day, time_of_day.fromisoformat(parts[2]))
+    return _parsed(spelt, day_first=day_first)
+
+
+@lru_cache
+def _parsed(text: str, *, day_first: bool) -> datetime | date:
+    day_first = day_first and not text[:4].isdecimal()
     try:
         one, other = (
-            parser.parse(spelt, default=default, dayfirst=day_first, tzinfos=_zone)
+            parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone)
             for default in _DEFAULTS
         )
     except (ValueError, OverflowError) as error:
