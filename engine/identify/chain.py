@@ -23,7 +23,7 @@ from callosity.engine.identify.embedding import EmbeddedHead, EmbeddedPhoto, ali
 from callosity.engine.identify.gallery import Gallery
 from callosity.engine.identify.keypoints import place_keypoints
 from callosity.engine.identify.locating import locate
-from callosity.engine.identify.pictures import review_pictures
+from callosity.engine.identify.pictures import thumbnail
 from callosity.engine.identify.ranking import (
     Probabilities,
     logits,
@@ -106,7 +106,7 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
             poses = [head.pose for head in heads]
             crops = cut_crops(imaging, photo, poses, window, fine=request.keep_crops)
         if request.keep_pictures and heads:
-            pictures = review_pictures(imaging, photo, heads, manifest)
+            pictures = [thumbnail(imaging, photo)]
         return EmbeddedPhoto(request, photo.file.size, heads, crops, pictures)
 
     def _probabilities(self, heads: Sequence[EmbeddedHead], gallery: Gallery) -> Probabilities:

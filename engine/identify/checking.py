@@ -7,6 +7,7 @@ from callosity.engine.arrays import sigmoid
 from callosity.engine.bundles.manifest import Manifest, Role
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.geometry import UNIT_POSE, Matrix, Pose, head_frame, keypoint_error, transform
+from callosity.engine.identify.crops import MAX_PASSPORT_PX
 from callosity.engine.identify.embedding import EmbeddedHead
 from callosity.engine.request import Request
 from callosity.engine.runtime.stage import Photo, Stage
@@ -33,7 +34,9 @@ def check_head(
         return _no_head(request, "of this species") if head.quality is Quality.DOUBTFUL else None
     score, pose = _second_opinion(stages["keypoints"], photo, head.from_head)
     if request.passport:
-        return None if score >= _LEAST_SCORE else _no_head(request, "as a passport does")
+        is_frame_sized = max(photo.file.size) > MAX_PASSPORT_PX
+        least = _SURE_SCORE if is_frame_sized else _LEAST_SCORE
+        return None if score >= least else _no_head(request, "as a passport does")
     if score < _LEAST_SCORE:
         return _no_head(request, "at those key points")
     if score < _SURE_SCORE or (error := keypoint_error(pose, UNIT_POSE)) <= _MOST_ERROR:

@@ -66,7 +66,7 @@ class EmbeddedPhoto:
     crops: Sequence[Crop] = ()
     """One for each head, if the request asked for them."""
     pictures: Sequence[bytes] = ()
-    """Likewise, JPEGs of the reduced photo and then of each passport."""
+    """A thumbnail, if the request asked for it and there is a head."""
 
     def only_head(self) -> EmbeddedHead:
         """Raises `PhotoError` unless there is exactly one animal: it never guesses."""

@@ -1,13 +1,10 @@
 """Shows a person which heads were found, and what the identifier saw of them."""
 
-from collections.abc import Sequence
-
 import cv2
 
 from callosity.engine.answers import Identification
 from callosity.engine.bundles.manifest import Manifest
 from callosity.engine.geometry import Size, invert, transform
-from callosity.engine.identify.embedding import EmbeddedHead
 from callosity.engine.images.pictures import PINK, boxed, jpeg, whole
 from callosity.engine.images.raster import HostPhoto
 from callosity.engine.images.reading import PhotoFile, Source
@@ -23,15 +20,9 @@ def shown_passport(manifest: Manifest) -> Size:
     return manifest.anatomy.passport.size(spec.size.width / (spec.window.right - spec.window.left))
 
 
-def review_pictures(
-    imaging: Imaging, photo: Photo, heads: Sequence[EmbeddedHead], manifest: Manifest
-) -> list[bytes]:
-    """JPEGs of the reduced photo, and then of each passport."""
-    window, size = manifest.anatomy.passport, shown_passport(manifest)
-    views = [(head.from_head @ window.from_crop(size), size) for head in heads]
-    return [
-        jpeg(on_host(imaging, photo, *view)) for view in (whole(photo.file.size, _SCENE_PX), *views)
-    ]
+def thumbnail(imaging: Imaging, photo: Photo) -> bytes:
+    """A JPEG of the whole photo."""
+    return jpeg(on_host(imaging, photo, *whole(photo.file.size, _SCENE_PX)))
 
 
 def annotated(source: Source, answer: Identification) -> bytes:

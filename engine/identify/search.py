@@ -10,7 +10,7 @@ from callosity.engine.identify.keypoints import head_in_box
 from callosity.engine.request import Request
 from callosity.engine.runtime.stage import Photo, Stage
 
-CERTAIN = 0.9  # a head that scores less may be just a part of one that is too large to find
+CERTAIN = 0.9  # a head that scores less may be a part of a larger one, or a whole small whale
 CALF_SHARE = 0.4  # a calf's d is over this share of its mother's
 # A calf swims beside its mother. Where its d would be under the first of these in the locator's
 # input, one more view looks along her body, in which it would be the second.
@@ -57,7 +57,8 @@ def _plan(size: Size, tile: Size, found: Sequence[Head]) -> Iterator[Sequence[Ma
         yield tiles.tile_views(size, tile, step * tiles.SCALE_RATIO)  # for a close-up
     for finer in tiles.finer_steps(size, tile):
         # Animals in one photo are equally far away, so none is smaller than a calf would be.
-        calf_px = CALF_SHARE * max((span(head.pose) for head in found), default=0)
+        spans = [span(head.pose) for head in found if head.score >= CERTAIN]
+        calf_px = CALF_SHARE * max(spans, default=0)
         if calf_px > tiles.SMALLEST_SPAN_PX * step:
             break
         step = finer

@@ -25,13 +25,14 @@ from callosity.training.data.augment import jitter, log_uniform, pick
 from callosity.training.data.pasting import draw_clutter
 from callosity.training.data.scenes import SceneComposer
 from callosity.training.data.tensor_augment import relit_crops
-from callosity.training.data.training_set import TrainingSet
+from callosity.training.data.training_set import Cutout, TrainingSet
 from callosity.training.models.identify import KeypointNetwork
 from callosity.training.models.layers import Tensors
 from callosity.training.recipe import KeypointRecipe
 from callosity.training.task import Example, Findings, Task
 
 DECOY_SHARE = 0.4
+_WHOLE_WHALE_SHARE = 0.12  # of the decoys
 # The first pass sees a small head in the first decode, at down to a quarter of the input's detail.
 _COARSE_SHARE, _COARSEST = 0.2, 4.5
 _SEARCHED_PER_STEP = 8  # spots tried as decoys, for each step that fine-tuning will take
@@ -97,11 +98,8 @@ class KeypointTask(Task):
                 rng.normal(0, 0.08),
             )
             return head.crop(part @ to_head, self.recipe.size)
-        if kind < 0.14 and composer.frames:  # a whole whale, as in a frame given for a passport
-            far = similarity(log_uniform(rng, 3.5, 14), rng.uniform(0, math.tau), -1.5, 0)
-            view = far @ jitter(rng, 0.1, 0, 0) @ to_head
-            return composer.real_head(rng).crop(view, self.recipe.size)
-        decoy = composer.decoys.draw(rng)
+        is_whale = composer.frames and rng.random() < _WHOLE_WHALE_SHARE
+        decoy = self._whole_whale(rng) if is_whale else composer.decoys.draw(rng)
         if composer.passports and kind < 0.55:
             canvas = self._surroundings(rng, to_head, with_body=False)
             composer.paste_head(rng, canvas, decoy, invert(to_head))
@@ -114,6 +112,13 @@ class KeypointTask(Task):
                 )
             draw_clutter(rng, canvas, invert(to_head) @ similarity(0.7))
         return canvas
+
+    def _whole_whale(self, rng: Generator) -> Cutout:
+        """From afar, a dark body with white foam on it looks much like a head with callosities."""
+        head = self.composer.real_head(rng)
+        turn = pick(rng, (0, math.pi, rng.uniform(0, math.tau)))
+        far = similarity(log_uniform(rng, 2.6, 10), turn, rng.uniform(-2.5, -0.5), 0)
+        return Cutout(head.pixels, head.from_head @ far)
 
     def _surroundings(self, rng: Generator, to_head: Matrix, *, with_body: bool = True) -> Pixels:
         """What a paste lands on: a real head's surroundings, foam or water."""
