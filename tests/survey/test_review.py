@@ -1,148 +1,262 @@
-"""The review page, in a real browser."""
+"""The review's server: who gets in, what it shows, and what it writes."""
 
 import shutil
+import signal
+import subprocess
+import sys
+from urllib.parse import urlsplit
 
+import cv2
+import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from PIL import Image
 
-from callosity.engine import Catalog
-from support import WHALES, json_lines, needs_data, pair, photo, rows, run, saved, stamped
+from callosity.engine import Catalog, Engine, Upload
+from callosity.engine.errors import ServerError
+from callosity.engine.geometry import Size, Window
+from callosity.engine.images.raster import Raster
+from callosity.engine.images.reading import PhotoFile
+from callosity.survey.report import page
+from callosity.survey.settings import Method, Settings
+from support import encoded, photo, pixels, rows, run, saved
+from support.review import KNOWN, Flight, Served, reviewing, surveyed
+from support.videos import write_clip
 
-CHROMIUM = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+AS_ENROLLED = dict.fromkeys(KNOWN, 2)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=CHROMIUM, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
+def flown(tmp_path_factory):
+    return Flight.flown(tmp_path_factory.mktemp("flight"))
 
 
 @pytest.fixture
-def page(browser):
-    with browser.new_context(offline=True) as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: faults.append(message.text))
-        yield page
-        assert faults == []
+def flight(flown, tmp_path):
+    return flown.copied(tmp_path)
 
 
-def opened(page, folder, out, *options):
-    assert run("survey", folder, "--out", out, *options).returncode == 0
-    page.goto((out / "review.html").as_uri())
-    return page.locator("article")
+@pytest.fixture
+def review(flight):
+    with reviewing(flight.out, flight.catalog) as served:
+        yield served
 
 
-def name(page, text):
-    page.keyboard.press("n")
-    page.keyboard.type(text)
-    page.keyboard.press("Enter")
+def picture(review, address):
+    return PhotoFile.open(review.get(address)).decode()
 
 
-def save(page, path):
-    with page.expect_download() as download:
-        page.keyboard.press("s")
-    download.value.save_as(path)
-    return path
+def likeness(one, other):
+    other = cv2.resize(other, one.shape[1::-1], interpolation=cv2.INTER_AREA)
+    return np.corrcoef(one[..., 1].ravel(), other[..., 1].ravel())[0, 1]
 
 
-def first_match(path, catalog):
-    (answer,) = json_lines(run("identify", path, "--catalog", catalog, "--json"))
-    return answer["animals"][0]["matches"][0]
+def test_no_other_user_or_site_gets_in(review):
+    address = urlsplit(review.address)
+    assert address.hostname == "127.0.0.1"
+    body = review.decision(1, "unusable")
+    for root in ("/", "//", f"{address.path[:-2]}/", "/%C3%A9/"):
+        for path in ("", "encounters", "heads/1/stored", "static/main.js"):
+            assert review.call(f"http://{address.netloc}{root}{path}")[0] == 403
+        assert review.call(f"http://{address.netloc}{root}decide", body)[0] == 403
+    for headers in (
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Host": f"rebound.example:{address.port}"},
+    ):
+        assert review.call("encounters", headers=headers)[0] == 403
+        assert review.call("decide", body, headers)[0] == 403
+    assert review.call("decide", body, {"Content-Type": "text/plain"})[0] == 403
+    assert review.call("static/..%2Fserver.py")[0] == 404
+    assert review.verdicts() == {}
+    tunnelled = {"Host": "localhost:8000", "Origin": "http://localhost:8000"}
+    assert review.call("decide", body, tunnelled)[0] == 200
 
 
-def test_from_a_survey_to_the_catalog(page, curated, tmp_path):
-    catalog, new = curated.catalog.path, '=1+1 </script><i>"Kleenex",'
-    curated.catalog.rename("w1", "<u>w1")
-    shots = {"<b>.jpg": photo(7, 0), "blurred.jpg": photo(2, 3), "pair.jpg": pair()}
-    for hour, (file, upload) in enumerate(shots.items()):
-        saved(tmp_path / "in", stamped(upload, f"2026:07:04 1{hour}:00:00", (42, hour - 70)), file)
-    cards = opened(page, tmp_path / "in", tmp_path / "out", "--catalog", catalog)
-    expect(cards).to_have_count(4)
-    expect(cards.first.locator(".photo")).to_have_text("<b>.jpg")
-    expect(page.locator("#track circle")).to_have_count(4)
-    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 350)")
-    assert cards.first.locator("li img").count() == 6
-
-    name(page, new)
-    page.keyboard.press("1")
-    page.keyboard.press("k")
-    page.keyboard.press("u")
-    second = cards.filter(has=page.locator("li:first-child .name", has_text="<u>w1")).last
-    second.locator("li button").first.click()
-    page.reload()
-    expect(page.locator("#progress")).to_have_text("3 of 4 decided")
-    expect(cards.first.locator(".verdict")).to_have_text(f"New whale: {new}")
-    assert page.locator("b, i, u").count() == 0
-
-    decisions = save(page, tmp_path / "downloads" / "decisions.csv")
-    assert run("catalog", "add", decisions, "--catalog", catalog).returncode == 0
-    held = {individual.name: individual.photos for individual in Catalog(catalog).individuals()}
-    assert held == {"w0": 2, "<u>w1": 3, "w2": 2, new: 1}
-    assert Catalog(catalog).crops("<u>w1", 1)[0].head[:2] == pytest.approx((1000, 720), abs=15)
-    match = first_match(saved(tmp_path, photo(7, 1)), catalog)
-    assert (match["individual"], match["probability"] > 0.5) == (new, True)
-
-    shutil.copy(decisions, tmp_path / "out")
-    page.evaluate("localStorage.clear()")
-    cards = opened(page, tmp_path / "in", tmp_path / "out", "--catalog", catalog)
-    expect(page.locator("#progress")).to_have_text("3 of 4 decided")
-    page.keyboard.press("x")
-    assert rows(save(page, tmp_path / "again.csv")) == rows(decisions)[1:]
+def test_a_wrong_call_is_refused_in_words(review):
+    body = review.decision(1, "new", "Ada")
+    for path, wrong in [
+        ("encounters/99", None),
+        ("encounters/one", None),
+        (f"heads/{2**70}/stored", None),
+        ("photos/99", None),
+        ("decide", body | {"kind": "maybe"}),
+        ("decide", body | {"name": "NA"}),
+        ("decide", body | {"name": "bramble"}),
+        ("decide", body | {"author": " "}),
+        ("decide", body | {"sighting": review.get("encounters/2")["shown"]}),
+        ("mark", {"author": "Ana", "photo": 1, "pose": [[1, 2], [float("nan"), 4]]}),
+        ("mark", {"author": "Ana", "photo": 1, "pose": [[1, 2], [1, 2]], "overrule": True}),
+        ("undo", {"author": "Ana", "act": 99}),
+    ]:
+        status, reply = review.call(path, wrong)
+        assert (400 <= status < 500, reply["kind"] != "question") == (True, True), (path, wrong)
+        assert reply["message"]
+    assert review.verdicts() == {}
 
 
-def test_scores_can_be_hidden_and_the_order_shuffled(page, tmp_path):
-    for number in range(25):
-        saved(tmp_path / "in", photo(number % 3), f"{number:02}.jpg")
-    cards = opened(page, tmp_path / "in", tmp_path / "out")
-    expect(cards.first.get_by_text("The catalog has no picture of this whale.")).to_have_count(5)
-
-    def orders():
-        return [card.locator(".name").all_inner_texts() for card in cards.all()]
-
-    ranked = orders()
-    assert "%" in page.inner_text("main")
-    page.keyboard.press("h")
-    page.keyboard.press("r")
-    shuffled = orders()
-    assert list(map(sorted, shuffled)) == list(map(sorted, ranked))
-    assert len({now.index(before[0]) for now, before in zip(shuffled, ranked, strict=True)}) > 2
-    page.reload()
-    assert ("%" not in page.inner_text("main"), orders()) == (True, shuffled)
-    page.keyboard.press("2")
-    expect(cards.first.locator(".verdict")).to_have_text(f"Match: {shuffled[0][1]}")
-    page.get_by_role("button", name="Next").click()
-    expect(cards).to_have_count(5)
+def test_two_reviews_see_each_other_and_a_stale_change_is_refused(review, flight):
+    with reviewing(flight.out, flight.catalog) as colleague:
+        assert colleague.address.split("/")[3] != review.address.split("/")[3]
+        revision = review.get("encounters")["revision"]
+        assert review.get(f"encounters?since={revision}") is None
+        mine = review.decide(1, "match", "Bramble")
+        stale = review.decision(1, "unusable")
+        colleague.decide(1, "match", "whale_08017", author="Cy")
+    for path, body in (("decide", stale), ("undo", {"act": mine["act"], "author": "Ana"})):
+        status, reply = review.call(path, body)
+        assert (status, reply["kind"]) == (409, "stale")
+    assert review.get("encounters/1")["decision"]["author"] == "Cy"
+    assert flight.held() == AS_ENROLLED | {"whale_08017": 3}
 
 
-def test_the_segment_chains_page(page, tmp_path):
-    cards = opened(page, saved(tmp_path / "in", photo()).parent, tmp_path / "out", "--segment")
-    assert cards.locator("img").evaluate("(image) => image.naturalWidth") == 960
-    name(page, "Ada")
-    decisions = save(page, tmp_path / "decisions.csv")
-    assert run("catalog", "add", decisions, "--catalog", tmp_path / "c.sqlite").returncode == 0
-    assert first_match(saved(tmp_path, photo(0, 1)), tmp_path / "c.sqlite")["individual"] == "Ada"
+def test_a_doubt_can_be_overruled(review):
+    review.decide(4, "match", "Bramble")
+    status, reply = review.call("decide", review.decision(5, "match", "Bramble"))
+    assert (status, reply["kind"], review.verdicts()) == (409, "question", {4: "Bramble"})
+    review.decide(5, "match", "Bramble", overrule=True)
+    review.decide(2, "new", "whale_8017", distinct=True)
+    assert review.verdicts() == {2: "whale_8017", 4: "Bramble", 5: "Bramble"}
 
 
-@needs_data
-def test_a_real_whale_marked_new_is_recognised_in_its_other_photos(page, tmp_path):
-    frames = [row for row in rows(WHALES / "frames.csv") if row["split"] == "test"]
-    own = [WHALES / row["image"] for row in frames if row["individual"] == "whale_99558"]
-    (tmp_path / "in").mkdir()
-    for row in frames:
-        shutil.copy(WHALES / row["image"], tmp_path / "in")
-    catalog = tmp_path / "c.sqlite"
-    run("catalog", "init", "--from-shipped", "--catalog", catalog)
-    Catalog(catalog).remove("whale_99558")
-    card = opened(page, tmp_path / "in", tmp_path / "out", "--catalog", catalog).filter(
-        has_text=own[0].name
+def test_an_encounter_is_not_scored_against_its_own_photo(review):
+    before = review.get("encounters/6")["candidates"][0]
+    review.decide(6, "match", before["name"])
+    after = review.get("encounters/6")["candidates"][0]
+    assert after["probability"] == pytest.approx(before["probability"])
+    assert len(after["photos"]) == 2
+    assert len(review.get("whales?text=Comet&encounter=1")["containing"][0]["photos"]) == 3
+
+
+def test_the_next_flight_in_the_same_folder_starts_clean(flight, tmp_path):
+    with reviewing(flight.out, flight.catalog) as review:
+        review.decide(1, "match", "Bramble")
+    shutil.move(flight.out, tmp_path / "archive")
+    card = saved(tmp_path / "card", photo(2, 5), "a1.jpg").parent
+    surveyed(Engine(catalog=flight.catalog), card, flight.out)
+    with reviewing(flight.out, flight.catalog) as review:
+        assert review.verdicts() == {}
+        review.decide(1, "match", "<u>Comet")
+    assert [row["individual"] for row in rows(flight.out / "decisions.csv")] == ["<u>Comet"]
+    assert flight.held() == AS_ENROLLED | {"Bramble": 3, "<u>Comet": 3}
+
+
+def test_a_head_has_the_originals_detail_and_never_another_photos(engine, tmp_path):
+    """The photo is large and stored on its side, and its grain is lost in any reduced copy."""
+    large = cv2.resize(pixels(), None, fx=3, fy=3)
+    grain = np.random.default_rng(0).integers(0, 30, large.shape[:2], np.uint8)
+    large = cv2.add(large, np.dstack([grain] * 3))
+    turned = encoded(np.rot90(large), quality=95, exif=_orientation(6))
+    path = saved(tmp_path / "card", Upload("a.jpg", turned))
+    surveyed(engine, path.parent, tmp_path / "out")
+    with reviewing(tmp_path / "out") as review:
+        window = Window(*review.get("setup")["window"])
+        (frame,) = review.get("encounters/1")["frames"]
+        whole = review.get(f"photos/{frame['photo']['id']}")["picture"]
+        head, points = picture(review, frame["picture"]["original"]), np.array(frame["pose"])
+        size = Size(*head.shape[1::-1])
+        expected = Raster(large).warp(window.view(points, size), size)
+        assert size.width >= window.size(np.linalg.norm(points[0] - points[1])).width
+        halved = cv2.resize(cv2.pyrDown(head), size)
+        assert (
+            likeness(_grain(head), _grain(expected)) > 0.8 > likeness(_grain(halved), _grain(head))
+        )
+        assert picture(review, whole["original"]).shape == large.shape
+
+        for lose in (lambda: path.write_bytes(photo(1).data), path.unlink):
+            lose()
+            assert review.call(frame["picture"]["original"]) == (204, b"")
+            assert review.call(whole["original"]) == (204, b"")
+        stored = picture(review, frame["picture"]["stored"])
+        assert likeness(_middle(stored), _middle(expected)) > 0.9
+
+
+def _orientation(value):
+    exif = Image.Exif()
+    exif[0x0112] = value
+    return exif
+
+
+def _grain(image):
+    return image - cv2.GaussianBlur(image.astype(np.float32), None, 1.5)
+
+
+def _middle(image):
+    height, width, _ = image.shape
+    return image[height // 3 : -height // 3, width // 3 : -width // 3]
+
+
+def test_a_video_is_reviewed_and_enrolled_without_its_file(flight, tmp_path):
+    (tmp_path / "card").mkdir()
+    write_clip(tmp_path / "card" / "clip.mp4", 3)
+    surveyed(Engine(catalog=flight.catalog), tmp_path / "card", tmp_path / "video")
+    shutil.rmtree(tmp_path / "card")
+    with reviewing(tmp_path / "video", flight.catalog) as review:
+        frames = review.get("encounters/1")["frames"]
+        assert [frame["photo"]["name"] for frame in frames[:2]] == [
+            "clip.mp4 at 0 s",
+            "clip.mp4 at 1 s",
+        ]
+        assert picture(review, frames[1]["picture"]["original"]).shape[1] > 500
+        review.decide(1, "match", "whale_08017")
+    assert flight.held() == AS_ENROLLED | {"whale_08017": 3}
+
+
+def test_a_survey_of_crops(review, tmp_path):
+    crop = picture(review, review.get("encounters/1")["frames"][0]["picture"]["thumbnail"])
+    squashed = Upload("crop.png", encoded(cv2.resize(crop, (224, 224)), "PNG"))
+    catalog = Catalog.create(tmp_path / "crops.sqlite")
+    card, settings = saved(tmp_path / "card", squashed).parent, Settings(Method(passports=True))
+    surveyed(Engine(catalog=catalog.path), card, tmp_path / "crops", settings)
+    with reviewing(tmp_path / "crops", catalog.path) as crops:
+        assert crops.get("setup")["keypoints"] == []
+        shown = picture(crops, crops.get("encounters/1")["frames"][0]["picture"]["thumbnail"])
+        assert likeness(shown, crop) > 0.95
+        crops.decide(1, "new", "Ada")
+    assert [individual.name for individual in catalog.individuals()] == ["Ada"]
+
+
+def test_the_report_pictures_the_most_urgent(flight, monkeypatch):
+    monkeypatch.setattr(page, "MOST_PICTURED", 2)
+    with reviewing(flight.out, flight.catalog) as review:
+        review.decide(2, "new", "<i>Ada")
+    articles = (flight.out / "review.html").read_text("utf-8").split("<article")[1:]
+    assert ["<img" in article for article in articles].count(True) == 2
+    assert "<img" in articles[1]
+    assert "&lt;i&gt;Ada, a new whale" in articles[1]
+
+
+def test_a_busy_port_is_named(review, flight):
+    port = urlsplit(review.address).port
+    with pytest.raises(ServerError, match=f"port {port}"), reviewing(flight.out, port=port):
+        pass
+
+
+def test_the_command_serves_until_it_is_stopped(flight, tmp_path):
+    command = [sys.executable, "-m", "callosity.cli", "review", flight.out]
+    options = ["--catalog", flight.catalog, "--reviewer", "Di"]
+    with subprocess.Popen([*command, *options], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            review = Served(process.stdout.readline().strip())
+            assert review.get("setup")["reviewer"] == "Di"
+            review.decide(6, "match", "<u>Comet")
+        finally:
+            process.send_signal(signal.SIGTERM)
+    assert process.returncode == 0
+    assert rows(flight.out / "encounters.csv")[5]["confirmed_individual"] == "<u>Comet"
+
+    refused = run("review", tmp_path / "nothing")
+    assert (refused.returncode, refused.stdout, "nothing" in refused.stderr) == (2, "", True)
+    assert not (tmp_path / "nothing").exists()
+
+
+def test_a_lack_of_memory_is_one_line():
+    program = (
+        "from callosity.cli import main\n"
+        "main.app.command('fill')(lambda: bytearray(2**62))\n"
+        "main.main()"
     )
-    card.locator("input").fill("Newcomer")
-    card.get_by_role("button", name="Name").click()
-    run("catalog", "add", save(page, tmp_path / "decisions.csv"), "--catalog", catalog)
-    assert first_match(own[1], catalog)["individual"] == "Newcomer"
+    ended = subprocess.run([sys.executable, "-c", program, "fill"], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (
+        2,
+        "callosity: there is not enough memory for this\n",
+    )
