@@ -114,4 +114,4 @@ def _remarks(edit: Edit, entry: Entry, member: Member | None, name: str) -> list
 
 
 def _either(members: list[Member]) -> str:
-    return " or ".join(member.name for member in members)
+    return " or ".join(sorted(member.name for member in members))

@@ -1,18 +1,21 @@
 import json
+import shlex
+from dataclasses import replace
 import sqlite3
 from contextlib import closing
 
 import numpy as np
 import pytest
 
-from callosity.engine import Catalog, Engine, Request, Upload
+from callosity.engine import Catalog, Circumstances, Enrolment, Facts, Engine, Request, Upload
 from callosity.engine.backends.choice import load_bundle
-from callosity.engine.bundles.bundle import Bundle
+from callosity.engine.bundles.bundle import Bundle, sha256
 from callosity.engine.catalog.entries import Entry
 from callosity.engine.catalog.reembedding import reembed
+from callosity.engine.catalog.importing import import_catalog
 from callosity.engine.errors import CatalogError
 from callosity.engine.identify.chain import IdentifyChain
-from support import PAIR, altered_bundle, cut_short, pair, photo, sea
+from support import PAIR, altered_bundle, cut_short, pair, photo, saved, sea, stamped, whale
 from support.catalogs import contents
 
 
@@ -108,8 +111,12 @@ def test_reembedding_moves_crops_and_shipped_means(engine, tmp_path, other_model
     Engine(catalog=catalog.path, device="cpu").enrol([("calf", photo(0, 1))])
     catalog.rename(catalog.individuals()[-1].name, "Renamed")
     before = contents(catalog)
-    with pytest.raises(CatalogError, match="catalog reembed"):
+    with pytest.raises(CatalogError) as refused:
         Engine(other_model, catalog.path)
+    assert shlex.split(str(refused.value).partition(": run ")[2]) == [
+        *("callosity", "catalog", "reembed"),
+        *("--catalog", str(catalog.path), "--models", str(other_model)),
+    ]
     assert reembed(catalog, IdentifyChain(load_bundle(Bundle(other_model)))) == (448, [])
     assert contents(catalog) == before
     moved = Engine(other_model, catalog.path, device="cpu")
@@ -128,3 +135,79 @@ def test_entries_without_a_crop_are_named_and_not_dropped_silently(curated, othe
     with pytest.raises(CatalogError, match=r"unchanged.*ghost"):
         reembed(curated.catalog, runner)
     assert reembed(curated.catalog, runner, drop_missing=True) == (6, ["ghost"])
+
+
+def test_a_running_engine_outlives_a_move_to_another_model(curated, other_model):
+    before, chain = curated.identify(photo()), IdentifyChain(load_bundle(Bundle(other_model)))
+    reembed(curated.catalog, chain)
+    assert curated.identify(photo()) == before
+    assert curated.catalog_state().model == chain.bundle.model_id
+    with pytest.raises(CatalogError, match="takes none of model"):
+        curated.enrol([("w3", photo(3))])
+    with pytest.raises(CatalogError, match="catalog reembed"):
+        Engine.sharing(curated.chain, curated.catalog)
+    restarted = Engine.sharing(curated.chain, curated.catalog, outlive_move=True)
+    assert restarted.identify(photo()) == before
+    assert first(Engine.sharing(chain, curated.catalog), photo()) == "w0"
+
+
+def test_a_catalog_of_another_model_is_imported_from_its_crops(curated, other_model, tmp_path):
+    ours = Engine(other_model, Catalog.create(tmp_path / "ours"), device="cpu")
+    ours.enrol([("w3", photo(3, 1))])
+    assert len(import_catalog(ours.catalog, curated.catalog, ours.identifier).added) == 6
+    assert [first(ours, photo(identity)) for identity in (1, 3)] == ["w1", "w3"]
+
+
+def test_engines_that_share_a_chain_see_only_their_own_catalogs(engine, curated):
+    own = Engine.sharing(engine.chain, curated.catalog.path)
+    assert own.chain is engine.chain
+    assert (first(own, photo()), first(engine, photo())[:6]) == ("w0", "whale_")
+
+
+def test_enrolment_refuses_what_is_no_head_unless_overruled(curated):
+    front, back = whale(3).pose.tolist()
+    doubtful = [
+        Request(photo(3), keypoints=[back, front]),
+        Request(photo(3), keypoints=(whale(3).pose / 3).tolist()),
+        Request(sea(), passport=True),
+    ]
+    report = curated.enrol(("w3", request) for request in doubtful)
+    assert (report.added, len(report.refused)) == ((), 3)
+    assert curated.enrol([Enrolment("w3", doubtful[0], overrule=True)]).added == ("3-0.jpg",)
+
+
+def test_a_checksum_binds_an_enrolment_to_its_file(curated, tmp_path):
+    labelled = Enrolment("w3", saved(tmp_path, photo(4), "card.jpg"), sha256=sha256(photo(3).data))
+    (refusal,) = curated.enrol([labelled]).refused
+    assert "another checksum" in refusal.message
+    saved(tmp_path, photo(3), "card.jpg")
+    assert len(curated.enrol([labelled]).added) == 1
+
+
+def test_exif_fills_what_the_caller_leaves_out(curated):
+    taken = stamped(photo(3), "2024:05:01 10:20:30", (41.5, -70.25))
+    given = Enrolment("w3", taken, Circumstances("2024-05-01", place="Bay"), Facts("F"))
+    faulty = [
+        replace(given, circumstances=Circumstances("May")),
+        replace(given, circumstances=Circumstances(latitude=91, longitude=0)),
+        replace(given, facts=Facts("calf")),
+    ]
+    report = curated.enrol([*faulty, given])
+    assert [error.code for error in report.refused] == ["bad_request"] * 3
+    (stored,) = curated.catalog.record("w3")
+    assert stored.circumstances == Circumstances("2024-05-01T10:20:30", 41.5, -70.25, "Bay")
+    assert curated.catalog.individual("w3").facts == Facts("female")
+    assert b"Exif" not in curated.catalog.crop(stored.id).jpeg
+
+
+def test_every_verb_takes_a_filter(curated):
+    curated.catalog.edit("w1", {"sex": "male"})
+    (animal,) = curated.identify(photo(), where="sex=male").animals
+    assert [match.individual for match in animal.matches] == ["w1"]
+    assert animal.matches[0].probability + animal.unknown_probability == pytest.approx(1)
+    mixed = [photo(), Request(photo(), where=["name!=w0"]), Request(photo(), where=["size=big"])]
+    two, one, refusal = curated.identify_many(mixed, where=["sex!=male"])
+    assert [len(answer.animals[0].matches) for answer in (two, one)] == [2, 1]
+    assert (refusal.code, "no 'size' to filter by" in refusal.message) == ("bad_request", True)
+    together = curated.identify_together([photo(), photo(0, 1)], where=["sex=female"])
+    assert (together.matches, together.unknown_probability) == ((), 1)
