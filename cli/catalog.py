@@ -73,7 +73,7 @@ def add(
     as_json: options.Json = False,
 ) -> None:
     """Enrol labelled photos, creating the catalog if there is none. Options may be repeated."""
-    from callosity.engine import Catalog, Engine
+    from callosity.engine import Catalog, Cause, Engine
     from callosity.engine.catalog.sheet import overruled, read_enrolments, unused_columns
     from callosity.engine.labels.reader import read_labels
 
@@ -90,6 +90,8 @@ def add(
         if catalog is not None and isinstance(target, Engine):
             target = Engine.sharing(target.chain, Catalog.open_or_create(catalog))
         report = target.enrol(tracked(enrolments, len(enrolments), "Enrolling"))
+    if any(e.code is Cause.NO_ANIMAL or "key points" in e.message for e in report.refused):
+        note("--overrule PHOTO enrols a photo that does show a head where its row says")
     _finish(report, as_json=as_json)
 
 

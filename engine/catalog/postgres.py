@@ -17,6 +17,7 @@ from callosity.engine.catalog.database import (
     Database,
     Url,
 )
+from callosity.engine.catalog.schema import VERSIONED
 from callosity.engine.errors import CatalogError, CatalogUnavailableError
 
 # A dead link is noticed in about ten seconds, and not in TCP's usual hours. The URL overrides them.
@@ -35,6 +36,7 @@ _BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL lock_timeout = '{LOCK_WAIT_S}s';
     SET LOCAL idle_in_transaction_session_timeout = '{LOCK_WAIT_S // 2}s';
     SELECT pg_advisory_xact_lock({APPLICATION_ID}, hashtext(current_schema()))"""
+_ANALYSE_ROWS = 1000  # any plan is quick with fewer
 _MOST_IDLE = 2  # connections kept open: one watches for changes, and one makes them
 
 
@@ -109,12 +111,25 @@ class Postgres(Database):
 class _Transaction:
     def __init__(self, connection: psycopg.Connection) -> None:
         self._connection = connection
+        self._written, self._analyse_at = 0, _ANALYSE_ROWS
 
     def execute(self, query: str, values: Sequence[Any] = (), /) -> Any:
-        return self._connection.execute(query.replace("?", "%s"), values, binary=True)
+        cursor = self._connection.execute(query.replace("?", "%s"), values, binary=True)
+        if query.startswith("INSERT"):
+            self._count(cursor.rowcount)
+        return cursor
 
     def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> None:
-        self._connection.cursor().executemany(query.replace("?", "%s"), rows)
+        cursor = self._connection.cursor()
+        cursor.executemany(query.replace("?", "%s"), rows)
+        self._count(cursor.rowcount)
+
+    def _count(self, rows: int) -> None:
+        """Plans that were made for small tables would make a large change take quadratic time."""
+        self._written += rows
+        if self._written >= self._analyse_at:
+            self._connection.execute(f"ANALYZE sources, {', '.join(VERSIONED)}")
+            self._analyse_at = 2 * self._written
 
 
 def _close(connections: deque[psycopg.Connection], owner: int) -> None:

@@ -114,7 +114,7 @@ class Catalog(CatalogReader):
             renamed = edit.write(replace(member, name=new))
             for photo in photos:
                 edit.move(photo, renamed)
-            edit.summary = f"{member.name} to {new}"
+            edit.summary = f"{member.name} to {new}{_twins(edit, renamed)}"
         return edit.logged
 
     def merge(self, individual: str, into: str) -> Change:
@@ -146,12 +146,14 @@ class Catalog(CatalogReader):
         with self._changing("move") as edit:
             member, name = self._known(edit.roster, individual), valid_name(to)
             moved = self._photo(edit, member, photo)
-            target = owner(edit, name, distinct=False)
-            if target == member:
+            known = owner(edit, name, distinct=True)
+            if known == member:
                 raise CatalogError(f"{photo} is a photo of {member.name} already")
-            moved = edit.move(moved, target or edit.introduce(name, moved.sha256))
-            is_new = "" if target else ", which is new"
-            edit.summary = f"{photo} from {member.name} to {moved.individual}{is_new}"
+            target = known or edit.introduce(name, moved.sha256)
+            edit.move(moved, target)
+            edit.summary = f"{photo} from {member.name} to {target.name}"
+            if not known:
+                edit.summary += f", which is new{_twins(edit, target)}"
         return edit.logged
 
     def edit(self, individual: str, cells: Mapping[str, str], photo: str | None = None) -> Change:
@@ -237,6 +239,12 @@ class Catalog(CatalogReader):
         if (photo := (by_id | listed_names(photos)).get(text)) is None:
             raise CatalogError(f"{member.name} has no photo called {text} in {self}")
         return photo
+
+
+def _twins(edit: Edit, member: Member) -> str:
+    """The end of a summary, which tells of others with nearly this one's new name."""
+    others = [twin.name for twin in edit.roster.twins(member.name) if twin.id != member.id]
+    return f"; merge it with {' or '.join(others)} if they are one animal" if others else ""
 
 
 def _create(location: Location, original: CatalogReader | None, *, own_history: bool) -> Catalog:

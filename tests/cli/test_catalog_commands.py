@@ -49,7 +49,11 @@ def test_from_a_sheet_to_a_capture_history(sheet, location, tmp_path):
 
     call("catalog", "edit", "snow cone", "born=2001", "other_names=3560", *catalog)
     shown = json.loads(call("catalog", "show", "3560", "--json", *catalog).stdout)
-    assert (shown["sex"], shown["birth_year"], shown["attributes"]) == ("female", 2001, {"pod": "J"})
+    assert (shown["sex"], shown["birth_year"], shown["attributes"]) == (
+        "female",
+        2001,
+        {"pod": "J"},
+    )
     assert [(s["time"], s["latitude"], s["place"]) for s in shown["sightings"]] == [
         ("2023-03-04T09:00:00", 41.5, "Bay"),
         ("2024-05-01", None, "Fundy"),

@@ -1,18 +1,18 @@
 import json
 import shlex
-from dataclasses import replace
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from callosity.engine import Catalog, Circumstances, Enrolment, Facts, Engine, Request, Upload
+from callosity.engine import Catalog, Circumstances, Engine, Enrolment, Facts, Request, Upload
 from callosity.engine.backends.choice import load_bundle
 from callosity.engine.bundles.bundle import Bundle, sha256
 from callosity.engine.catalog.entries import Entry
-from callosity.engine.catalog.reembedding import reembed
 from callosity.engine.catalog.importing import import_catalog
+from callosity.engine.catalog.reembedding import reembed
 from callosity.engine.errors import CatalogError
 from callosity.engine.identify.chain import IdentifyChain
 from support import PAIR, altered_bundle, cut_short, pair, photo, saved, sea, stamped, whale

@@ -78,7 +78,7 @@ def script(catalog, body):
         (lambda c: c.rename("a", "Unknown"), "there is no name"),
         (lambda c: c.merge("a", "A"), "into itself"),
         (lambda c: c.remove("a", "3.jpg"), "no photo called"),
-        (lambda c: c.move("a", "1.jpg", "snow-cone"), "the same as Snow Cone"),
+        (lambda c: c.move("a", "1.jpg", "A"), "a photo of a already"),
         (lambda c: c.edit("a", {"pod": "J", "sex": "both"}), "not female, male or unknown"),
         (lambda c: c.edit("a", {"alias": "snow cone"}), "a name of Snow Cone"),
         (lambda c: c.edit("a", {"latitude": "41"}), "belongs to a photo"),
@@ -163,6 +163,12 @@ def test_twin_names_give_one_individual_or_a_question(catalog):
     catalog.edit("Snow Cone", {"other names": "SnowCone|3560"})
     catalog.enrol([entry("123", 14, distinct=True), entry("snowcone", 15), entry("3560", 16)], "m")
     assert (contents(catalog)["123"], contents(catalog)["Snow Cone"]) == (1, 4)
+
+
+def test_a_twin_name_that_a_curator_gives_is_pointed_out(catalog):
+    assert "new; merge it with Snow Cone if" in catalog.move("a", "1.jpg", "snow-cone").summary
+    catalog.undo()
+    assert "merge it with Snow Cone if" in catalog.rename("a", "SnowCone").summary
 
 
 def test_a_name_that_was_merged_away_is_not_reused_in_silence(catalog):

@@ -68,7 +68,9 @@ def test_undo_reaches_back_through_the_history_of_format_1(curated_for_long):
     states = []
     for _ in range(7):
         catalog.undo()
-        states.append({name: n for name, n in contents(catalog).items() if name in {"Alba", *"abc"}})
+        states.append(
+            {name: n for name, n in contents(catalog).items() if name in {"Alba", *"abc"}}
+        )
     assert states == [
         {"Alba": 3, "a": 1, "c": 1},
         {"Alba": 3, "a": 1, "c": 1},
