@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Exit, Option, Typer
 
 from callosity.cli import options, record
 from callosity.cli.options import CatalogOrServer, OwnCatalog, open_catalog
-from callosity.cli.output import note, print_json, print_line, tracked
+from callosity.cli.output import counted, note, print_json, print_line, tracked
 
 if TYPE_CHECKING:
     from callosity.engine.answers import EnrolReport
@@ -47,7 +47,8 @@ def add(
     labels: Annotated[
         list[Path],
         Argument(
-            metavar="LABELS...", help="A label file, or a folder with a folder per individual."
+            metavar="LABELS...", help="A sheet, a labelling tool's export, a survey's decisions.csv, or a folder with "
+ "a folder per individual.",
         ),
     ],
     catalog: CatalogOrServer = None,
@@ -74,22 +75,30 @@ def add(
 ) -> None:
     """Enrol labelled photos, creating the catalog if there is none. Options may be repeated."""
     from callosity.engine import Catalog, Cause, Engine
-    from callosity.engine.catalog.sheet import overruled, read_enrolments, unused_columns
+    from callosity.engine.catalog import sheet
     from callosity.engine.labels.reader import read_labels
+    from callosity.survey.decisions.adding import enrol_decisions, is_decisions
 
     options.require_one(catalog, server)
     existing = catalog if catalog is not None and Catalog.exists(catalog) else None
     with options.open_target(models, existing, backend, device, server) as target:
-        keypoints, kept, ignored = target.info().keypoints, attribute or [], ignore or []
-        rows = read_labels(labels, keypoints, split or ())
-        enrolments = read_enrolments(rows, passports=passports, attributes=kept, ignored=ignored)
-        enrolments = overruled(enrolments, overrule or (), distinct or ())
-        if unused := unused_columns(rows, keypoints, kept + ignored):
-            note(f"columns not used: {', '.join(unused)}; --attribute COLUMN keeps one")
-        # Only now, so that a call that cannot start leaves no file.
-        if catalog is not None and isinstance(target, Engine):
-            target = Engine.sharing(target.chain, Catalog.open_or_create(catalog))
-        report = target.enrol(tracked(enrolments, len(enrolments), "Enrolling"))
+        chain = target.chain if isinstance(target, Engine) else None
+        if catalog and chain and len(labels) == 1 and is_decisions(labels[0]):
+            engine = Engine.sharing(chain, Catalog.open_or_create(catalog))
+            report = enrol_decisions(labels[0], engine, overrule or ())
+        else:
+            keypoints, kept, ignored = target.info().keypoints, attribute or [], ignore or []
+            listed = read_labels(labels, keypoints, split or ())
+            rows = sheet.without_backgrounds(listed)
+            enrolments = sheet.read_enrolments(rows, passports=passports, attributes=kept, ignored=ignored)
+            enrolments = sheet.overruled(enrolments, overrule or (), distinct or ())
+            if len(rows) < len(listed):
+                note(f"skipped {counted(len(listed) - len(rows), 'photo')} with no marks")
+            if unused := sheet.unused_columns(rows, keypoints, kept + ignored):
+                note(f"columns not used: {', '.join(unused)}; --attribute COLUMN keeps one")
+            if catalog and chain:  # only now, so that a call that cannot start leaves no file
+                target = Engine.sharing(chain, Catalog.open_or_create(catalog))
+            report = target.enrol(tracked(enrolments, len(enrolments), "Enrolling"))
     if any(e.code is Cause.NO_ANIMAL or "key points" in e.message for e in report.refused):
         note("--overrule PHOTO enrols a photo that does show a head where its row says")
     _finish(report, as_json=as_json)

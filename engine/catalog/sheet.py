@@ -19,8 +19,9 @@ from callosity.engine.catalog.facts import (
 )
 from callosity.engine.errors import CatalogError, LabelError
 from callosity.engine.images.positions import position
+from callosity.engine.labels.annotations import NAME_COLUMNS
 from callosity.engine.labels.positions import is_position_column, position_of_row
-from callosity.engine.labels.reader import Label, refuse
+from callosity.engine.labels.reader import Label, refuse, used_columns
 from callosity.engine.labels.sheets import column_name, is_blank
 from callosity.engine.labels.times import is_time_column, times_of_rows
 from callosity.engine.names import is_no_name, spelling
@@ -28,6 +29,8 @@ from callosity.engine.request import Request, as_request
 
 ATTRIBUTE = "attribute_"
 """A column whose name starts so is a free attribute of the individual."""
+_DATE_PARTS = {"year", "month", "day"}  # only all three make a date
+_IGNORE = "--ignore COLUMN leaves a column out"
 _CHECKSUM_COLUMNS = ("sha256", "sha_256", "checksum")
 
 
@@ -74,9 +77,13 @@ def read_enrolments(
         raise LabelError(f"the labels have no column called '{absent[0]}'")
     rows = [{c: cell for c, cell in label.cells.items() if c not in skipped} for label in labels]
     photos = labelled_photos(labels, passports=passports)
+    try:
+        times = times_of_rows(rows)
+    except LabelError as error:
+        raise LabelError(f"the labels cannot be used: {error}; {_IGNORE}") from error
     enrolments, problems = [], []
     known: dict[str, Facts] = defaultdict(Facts)
-    for (name, request), row, time in zip(photos, rows, times_of_rows(rows), strict=True):
+    for (name, request), row, time in zip(photos, rows, times, strict=True):
         try:
             facts = _facts(row, kept)
             enrolments.append(Enrolment(name, request, _seen(row, time), facts, _checksum(row)))
@@ -86,7 +93,7 @@ def read_enrolments(
         if facts != Facts() and not is_no_name(name):
             known[spelling(name)], differences = completed_facts(known[spelling(name)], facts)
             problems += [f"{request.name}: an earlier row gives {name} {d}" for d in differences]
-    refuse(problems)
+    refuse([*problems, _IGNORE] if problems else [])
     return enrolments
 
 
@@ -95,15 +102,24 @@ def unused_columns(
 ) -> list[str]:
     """Those that hold something, and that neither `read_labels` nor `read_enrolments` reads."""
     filled = {column for label in labels for column, cell in label.cells.items() if cell}
-    used = {"image", "individual", *keypoints, *map(column_name, also_used)}
+    chosen = set(map(column_name, also_used))
+    used = used_columns(keypoints) | chosen
     for synonyms in (PLACE_COLUMNS, ENCOUNTER_COLUMNS, _CHECKSUM_COLUMNS):
         used.update(_first(label.cells, synonyms)[0] for label in labels)
-    return [
-        column
-        for column in _columns(labels)
-        if column in filled - used
-        and not (_is_fact(column) or is_time_column(column) or is_position_column(column))
+    used.update(c for c in filled if _is_fact(c) or is_time_column(c) or is_position_column(c))
+    if not _DATE_PARTS <= filled:
+        used -= _DATE_PARTS - chosen
+    return [column for column in _columns(labels) if column in filled - used]
+
+
+def without_backgrounds(labels: Sequence[Label]) -> Sequence[Label]:
+    """A labelling tool also lists the photos that were not marked. A sheet's empty name stays."""
+    marked = [
+        label
+        for label in labels
+        if not (label.is_empty and label.cells and label.cells.keys().isdisjoint(NAME_COLUMNS))
     ]
+    return marked or labels
 
 
 def overruled(

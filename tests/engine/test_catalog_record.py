@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from callosity.engine.catalog import sightings
 from callosity.engine.catalog.audit import audit
 from callosity.engine.catalog.filters import uses_position
 from callosity.engine.catalog.gallery import LiveGallery
-from callosity.engine.catalog.sheet import overruled, read_enrolments, unused_columns
+from callosity.engine.catalog.sheet import overruled, read_enrolments, unused_columns, without_backgrounds
 from callosity.engine.errors import LabelError, UsageError
 from callosity.engine.labels.reader import read_labels
 from callosity.engine.names import is_no_name
@@ -86,6 +87,22 @@ def test_a_faulty_column_is_refused_or_left_out_on_request(tmp_path, column, cel
     with pytest.raises(LabelError, match=message):
         read_enrolments(rows)
     assert len(read_enrolments(rows, ignored=[column])) == 2
+
+
+def test_a_year_alone_is_named_as_unused(tmp_path):
+    assert unused_columns(labels(tmp_path, "image,individual,year\n1.jpg,a,2019\n"), ()) == ["year"]
+
+
+def test_a_tools_unmarked_photos_are_passed_over_and_a_sheets_nameless_rows_are_not(tmp_path):
+    sheet = labels(tmp_path, "image,individual\n1.jpg,a\n2.jpg,\n")
+    assert without_backgrounds(sheet) == sheet
+    coco = {
+        "images": [{"id": n, "file_name": f"{n}.jpg"} for n in (1, 2)],
+        "annotations": [{"image_id": 2, "bbox": [1, 1, 9, 9], "name": "a"}],
+    }
+    (tmp_path / "coco.json").write_text(json.dumps(coco))
+    kept = without_backgrounds(read_labels([tmp_path / "coco.json"]))
+    assert [label.image.name for label in kept] == ["2.jpg"]
 
 
 def test_overruling_names_exactly_one_photo(tmp_path):
