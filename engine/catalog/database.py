@@ -145,6 +145,6 @@ def locate(location: Location) -> Path | Url:
         if "@" in text and not re.fullmatch(r"\w+://[^@/?]*@[^@]*", text):
             raise CatalogError("in a catalog's URL, write @, / and ? in a value as %40, %2F, %3F")
         return Url(text)
-    if re.match(r"\s*(postgres[\w+]*:|[a-z][\w+]+://)", text, re.IGNORECASE):
+    if re.search(r"^\s*postgres[\w+]*:|^[a-z][\w+]+://|\bpassword\s*=", text, re.IGNORECASE):
         raise CatalogError("a catalog is a file, or a URL given as text that starts postgresql://")
     return Path(text)

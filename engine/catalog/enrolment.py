@@ -10,7 +10,6 @@ from callosity.engine.bundles.bundle import sha256
 from callosity.engine.catalog.entries import Circumstances, Enrolment, Entry, Facts
 from callosity.engine.catalog.facts import completed_circumstances, completed_facts
 from callosity.engine.catalog.sheet import checked
-from callosity.engine.catalog.sheet import labelled_photos as labelled_photos  # TEMPORARY
 from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import CatalogError, Cause, PhotoError
 from callosity.engine.identify.chain import IdentifyChain

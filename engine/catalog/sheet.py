@@ -107,7 +107,7 @@ def unused_columns(
     for synonyms in (PLACE_COLUMNS, ENCOUNTER_COLUMNS, _CHECKSUM_COLUMNS):
         used.update(_first(label.cells, synonyms)[0] for label in labels)
     used.update(c for c in filled if _is_fact(c) or is_time_column(c) or is_position_column(c))
-    if not _DATE_PARTS <= filled:
+    if not filled >= _DATE_PARTS:
         used -= _DATE_PARTS - chosen
     return [column for column in _columns(labels) if column in filled - used]
 

@@ -13,7 +13,12 @@ from callosity.engine.catalog import sightings
 from callosity.engine.catalog.audit import audit
 from callosity.engine.catalog.filters import uses_position
 from callosity.engine.catalog.gallery import LiveGallery
-from callosity.engine.catalog.sheet import overruled, read_enrolments, unused_columns, without_backgrounds
+from callosity.engine.catalog.sheet import (
+    overruled,
+    read_enrolments,
+    unused_columns,
+    without_backgrounds,
+)
 from callosity.engine.errors import LabelError, UsageError
 from callosity.engine.labels.reader import read_labels
 from callosity.engine.names import is_no_name

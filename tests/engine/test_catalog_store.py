@@ -424,6 +424,7 @@ def test_a_postgresql_that_hangs_holds_nobody_up(postgres, monkeypatch):
         "postgresql://curator:a@krill@127.0.0.1:{port}/postgres",
         "postgresql://curator:krill/a@127.0.0.1:{port}/postgres",
         "postgresql:/curator:krill@127.0.0.1:{port}/postgres",
+        "host=127.0.0.1 port={port} password=krill",
         "postgresql+psycopg://curator:krill@127.0.0.1:{port}/postgres",
     ],
 )
