@@ -8,8 +8,11 @@ from callosity.engine.answers import EnrolReport
 from callosity.engine.arrays import Vector
 from callosity.engine.bundles.bundle import sha256
 from callosity.engine.catalog.entries import Circumstances, Enrolment, Entry, Facts
-from callosity.engine.catalog.facts import completed_circumstances, completed_facts
-from callosity.engine.catalog.sheet import checked
+from callosity.engine.catalog.facts import (
+    checked_circumstances,
+    completed_circumstances,
+    completed_facts,
+)
 from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import CatalogError, Cause, PhotoError
 from callosity.engine.identify.chain import IdentifyChain
@@ -102,7 +105,8 @@ def _entry(enrolment: Enrolment, result: EmbeddedPhoto | PhotoError) -> Entry:
     head, exif = seen.only_head(), read_metadata(request.photo)
     taken = Circumstances(exif.time.isoformat() if exif.time else "", exif.latitude, exif.longitude)
     try:
-        circumstances, _ = completed_circumstances(checked(enrolment.circumstances), taken)
+        given = checked_circumstances(enrolment.circumstances)
+        circumstances, _ = completed_circumstances(given, taken)
         facts, _ = completed_facts(Facts(), enrolment.facts)
     except (ValueError, CatalogError) as error:
         raise request.refusal(str(error)) from error

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import date, datetime
 from typing import Any
 
 from callosity.engine.catalog.entries import Circumstances, Facts
 from callosity.engine.errors import CatalogError, LabelError
-from callosity.engine.labels.positions import is_position_column
+from callosity.engine.images.positions import position
 from callosity.engine.labels.sheets import column_name
-from callosity.engine.labels.times import is_time_column, read_dates
 from callosity.engine.names import is_no_name, spelling, valid_name
 
 FIELDS = {
@@ -45,7 +45,7 @@ def changed_facts(facts: Facts, cells: Mapping[str, str]) -> Facts:
         name = field_name(heading)
         if not name or len(name + text) > MAX_TEXT_LENGTH:
             raise CatalogError(f"a fact has a name, and at most {MAX_TEXT_LENGTH} characters")
-        if name in _NO_ATTRIBUTES or is_time_column(name) or is_position_column(name):
+        if _is_reserved(name):
             raise CatalogError(
                 f"{name} cannot be an attribute of an individual: rename gives it another name, "
                 "and a time, position, place or encounter belongs to a photo (--photo)"
@@ -102,11 +102,39 @@ def completed_circumstances(
     return joined, [name for name, is_different in differs.items() if is_different]
 
 
+def checked_circumstances(seen: Circumstances) -> Circumstances:
+    """As a catalog stores them. Raises `ValueError` with a sentence."""
+    try:
+        kind = datetime if len(seen.time) > len("2024-02-25") else date
+        time = kind.fromisoformat(seen.time).isoformat() if seen.time else ""
+    except ValueError as error:
+        raise ValueError(f"the time '{seen.time}' is not like 2024-02-25T14:30:00") from error
+    if max(len(seen.place), len(seen.encounter)) > MAX_TEXT_LENGTH:
+        raise ValueError(f"a place or an encounter has at most {MAX_TEXT_LENGTH} characters")
+    if seen.latitude is None and seen.longitude is None:
+        return replace(seen, time=time)
+    if (
+        seen.latitude is None
+        or seen.longitude is None
+        or (place := position(seen.latitude, seen.longitude)) is None
+    ):
+        raise ValueError("the latitude and longitude are no place")
+    return Circumstances(time, *place, seen.place, seen.encounter)
+
+
 def read_sex(text: str) -> str:
     for sex, words in _SEXES.items():
         if text.casefold() in (sex, *words):
             return sex
     raise CatalogError(f"the sex is '{text}', which is not female, male or unknown")
+
+
+def _is_reserved(name: str) -> bool:
+    # The readers of sheets are imported where they are used, to spare `identify` their start.
+    from callosity.engine.labels.positions import is_position_column
+    from callosity.engine.labels.times import is_time_column
+
+    return name in _NO_ATTRIBUTES or is_time_column(name) or is_position_column(name)
 
 
 def _read_birth(text: str) -> int | None:
@@ -127,6 +155,8 @@ def _read_names(text: str) -> tuple[str, ...]:
 
 
 def _year_or_date(text: str, what: str) -> str:
+    from callosity.engine.labels.times import read_dates
+
     if year := _YEAR.fullmatch(text):
         return year[1]
     try:

@@ -4,21 +4,20 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
 
 from callosity.engine.catalog.entries import Circumstances, Enrolment, Facts
 from callosity.engine.catalog.facts import (
     ENCOUNTER_COLUMNS,
     FIELDS,
-    MAX_TEXT_LENGTH,
     PLACE_COLUMNS,
     changed_facts,
+    checked_circumstances,
     completed_facts,
     field_name,
 )
 from callosity.engine.errors import CatalogError, LabelError
-from callosity.engine.images.positions import position
 from callosity.engine.labels.annotations import NAME_COLUMNS
 from callosity.engine.labels.positions import is_position_column, position_of_row
 from callosity.engine.labels.reader import Label, refuse, used_columns
@@ -149,7 +148,7 @@ def changed_circumstances(known: Circumstances, cells: Mapping[str, str]) -> Cir
     """With what these cells of a row give in its place. An empty cell clears its part."""
     row = {column_name(heading): text.strip() for heading, text in cells.items()}
     try:
-        given = checked(_seen(row, times_of_rows([row])[0]))
+        given = checked_circumstances(_seen(row, times_of_rows([row])[0]))
     except (ValueError, LabelError) as error:
         raise CatalogError(str(error)) from error
     for column in row:
@@ -164,26 +163,6 @@ def changed_circumstances(known: Circumstances, cells: Mapping[str, str]) -> Cir
         else:
             raise CatalogError(f"a photo has a time, position, place and encounter, no {column}")
     return known
-
-
-def checked(seen: Circumstances) -> Circumstances:
-    """As a catalog stores them. Raises `ValueError` with a sentence."""
-    try:
-        kind = datetime if len(seen.time) > len("2024-02-25") else date
-        time = kind.fromisoformat(seen.time).isoformat() if seen.time else ""
-    except ValueError as error:
-        raise ValueError(f"the time '{seen.time}' is not like 2024-02-25T14:30:00") from error
-    if max(len(seen.place), len(seen.encounter)) > MAX_TEXT_LENGTH:
-        raise ValueError(f"a place or an encounter has at most {MAX_TEXT_LENGTH} characters")
-    if seen.latitude is None and seen.longitude is None:
-        return replace(seen, time=time)
-    if (
-        seen.latitude is None
-        or seen.longitude is None
-        or (place := position(seen.latitude, seen.longitude)) is None
-    ):
-        raise ValueError("the latitude and longitude are no place")
-    return Circumstances(time, *place, seen.place, seen.encounter)
 
 
 def _seen(row: Mapping[str, str], time: date | None) -> Circumstances:

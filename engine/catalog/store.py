@@ -15,7 +15,6 @@ from callosity.engine.catalog.queries import listed_names, live_model, photos_wh
 from callosity.engine.catalog.reader import CatalogReader, open_database
 from callosity.engine.catalog.roster import Fate, Member
 from callosity.engine.catalog.schema import checked_version, copy_tables, create_tables, packed
-from callosity.engine.catalog.sheet import changed_circumstances
 from callosity.engine.errors import CatalogError
 from callosity.engine.names import valid_name
 
@@ -161,6 +160,8 @@ class Catalog(CatalogReader):
 
         The keys are a sheet's headings, and any other is a free attribute. Empty text clears one.
         """
+        from callosity.engine.catalog.sheet import changed_circumstances  # slow to import
+
         with self._changing("edit") as edit:
             member = self._known(edit.roster, individual)
             if photo is None:

@@ -467,3 +467,11 @@ def test_other_files_are_refused_and_left_alone(tmp_path):
         with pytest.raises(CatalogError):
             Catalog.create(path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_file_needs_neither_the_postgresql_driver_nor_the_label_readers(tmp_path):
+    check = """
+import sys
+assert not {"psycopg", "dateutil", "callosity.engine.labels.reader"} & sys.modules.keys()
+"""
+    assert script(Catalog.create(tmp_path / "c"), check) == 0
