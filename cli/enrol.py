@@ -51,7 +51,7 @@ def add(
     as_json: options.Json = False,
 ) -> None:
     """Enrol labelled photos, creating the catalog if there is none. Options may be repeated."""
-    from callosity.engine import Catalog, Cause, Engine
+    from callosity.engine import Catalog, Engine
     from callosity.engine.catalog import sheet
     from callosity.engine.labels.reader import read_labels
     from callosity.survey.decisions.adding import enrol_decisions, is_decisions
@@ -60,7 +60,8 @@ def add(
     existing = catalog if catalog is not None and Catalog.exists(catalog) else None
     with options.open_target(models, existing, backend, device, server) as target:
         chain = target.chain if isinstance(target, Engine) else None
-        if catalog and chain and len(labels) == 1 and is_decisions(labels[0]):
+        is_review = len(labels) == 1 and is_decisions(labels[0])
+        if is_review and catalog and chain:
             engine = Engine.sharing(chain, Catalog.open_or_create(catalog))
             report = enrol_decisions(labels[0], engine, overrule or ())
         else:
@@ -71,6 +72,12 @@ def add(
                 rows, passports=passports, attributes=kept, ignored=ignored
             )
             enrolments = sheet.overruled(enrolments, overrule or (), distinct or ())
+            if is_review and not all(enrolment.sha256 for enrolment in enrolments):
+                raise BadParameter(
+                    "without checksums, only the journal knows which photos were reviewed: "
+                    "give --catalog, or run survey again to add them",
+                    param_hint="--server",
+                )
             if len(rows) < len(listed):
                 note(f"skipped {counted(len(listed) - len(rows), 'photo')} with no marks")
             if unused := sheet.unused_columns(rows, keypoints, kept + ignored):
@@ -78,8 +85,6 @@ def add(
             if catalog and chain:  # only now, so that a call that cannot start leaves no file
                 target = Engine.sharing(chain, Catalog.open_or_create(catalog))
             report = target.enrol(tracked(enrolments, len(enrolments), "Enrolling"))
-    if any(e.code is Cause.NO_ANIMAL or "key points" in e.message for e in report.refused):
-        note("--overrule PHOTO enrols a photo that does show a head where its row says")
     _finish(report, as_json=as_json)
 
 
@@ -136,6 +141,7 @@ def _chain(models: Path | None, backend: str, device: str) -> "IdentifyChain":
 
 def _finish(report: "EnrolReport", *, as_json: bool) -> None:
     from callosity.engine.answers import as_json as error_json
+    from callosity.engine.errors import Cause
 
     for remark in report.notes:
         note(remark)
@@ -144,6 +150,8 @@ def _finish(report: "EnrolReport", *, as_json: bool) -> None:
     else:
         for error in report.refused:
             note(f"not added: {error}")
+        if any(e.code is Cause.NO_ANIMAL or "key points" in e.message for e in report.refused):
+            note("--overrule PHOTO enrols a photo that does show a head where its row says")
         print(
             f"{len(report.added)} added, {len(report.present)} there already, "
             f"{len(report.refused)} not added"

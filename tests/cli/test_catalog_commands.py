@@ -1,13 +1,17 @@
 import json
+import shutil
 
 import pytest
 from typer.testing import CliRunner
 
 from callosity.cli.main import app
 from callosity.engine import Catalog
+from callosity.engine.bundles.bundle import sha256
 from callosity.engine.errors import UsageError
 from support import photo, saved, sea, stamped, whale
+from support.catalogs import contents
 from support.postgres import running_postgres
+from support.surveys import decide, logbook, shot, survey
 
 
 def call(*arguments, status=0):
@@ -97,6 +101,24 @@ def test_a_doubtful_photo_and_a_twin_name_go_in_on_the_users_word(tmp_path):
     assert ("--overrule" in first.stderr, "--distinct" in first.stderr) == (True, True)
     assert "not used" not in first.stderr
     assert call(*add, "--overrule", "sea.jpg", "--distinct", "123").stdout.startswith("2 added")
+
+
+def test_decisions_enrol_the_reviewed_photo_and_not_the_next_cards(engine, tmp_path):
+    card, out, path = tmp_path / "card", tmp_path / "out", tmp_path / "c"
+    reviewed = shot(card, "IMG_1.jpg", photo()).read_bytes()
+    survey(engine, card, out)
+    with logbook(engine, out) as book:
+        decide(book, 1, "new", "Alba")
+    survey(engine, card, out)
+    shot(card, "IMG_1.jpg", photo(1))
+
+    elsewhere = shutil.copytree(out, tmp_path / "mailed", ignore=shutil.ignore_patterns("journal*"))
+    refused = call("catalog", "add", elsewhere / "decisions.csv", "--catalog", path, status=1)
+    assert "another checksum" in refused.stderr
+
+    call("catalog", "add", out / "decisions.csv", "--catalog", path)
+    assert contents(Catalog(path)) == {"Alba": 1}
+    assert Catalog(path).record()[0].sha256 == sha256(reviewed)
 
 
 def test_an_export_never_takes_the_catalogs_place(tmp_path):
