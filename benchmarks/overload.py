@@ -1,4 +1,4 @@
-"""Offers a server several times what it can take, with faults mixed in."""
+"""Offers a server ten times what it can take, with faults mixed in."""
 
 import time
 from collections import Counter
@@ -19,7 +19,7 @@ from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.server import Client
 from callosity.server.messages import PRIORITY_KEY
 
-FACTOR = 5
+FACTOR = 10
 _PERSON_PAUSE_S = 0.5
 _OWN_CONNECTION = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
 

@@ -1,4 +1,7 @@
-"""Callosity beside its peers, in one run and on the same photos. `make peers` sets it up."""
+"""Callosity beside its peers, in one run and on the same photos. `make peers` sets it up.
+
+Our server and Triton are called by the same code, through NVIDIA's `tritonclient`.
+"""
 
 import io
 import json
@@ -11,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +37,6 @@ from callosity.engine.bundles.bundle import Bundle, sha256
 from callosity.engine.errors import ServerError
 from callosity.engine.images import jpeg
 from callosity.engine.runtime.cores import usable_cores
-from callosity.server import Client
 
 Identify = Callable[[Upload], dict[str, Any]]
 _START_S = 120
@@ -61,8 +64,8 @@ def compare_peers(
 
     yield from _cpu_times(engine, photos)
     arguments = ["--models", str(bundle.folder), "--device", "cpu"]
-    with server_process(arguments) as server, Client(server.grpc) as client:
-        yield measured("Callosity", lambda photo: as_json(client.identify(photo)))
+    with server_process(arguments) as server, triton.InferenceServerClient(server.grpc) as client:
+        yield measured("Callosity", partial(_identify, client, bundle.manifest.name))
     with tempfile.TemporaryDirectory() as fp32:
         for onnx in map(bundle.network, bundle.manifest.networks):
             Path(fp32, sha256(onnx)).write_bytes(fp32_graph(onnx).SerializeToString())
@@ -111,6 +114,12 @@ def _cpu_times(engine: Engine, photos: Sequence[Upload]) -> Iterator[Row]:
     yield {"system": "OpenCV, only to decode and shrink", "cpu_ms": mean_ms(shrink)}
 
 
+def _identify(client: Any, model: str, photo: Upload) -> dict[str, Any]:
+    tensor = triton.InferInput("photo", [1, 1], "BYTES")
+    tensor.set_data_from_numpy(np.array([[photo.data]], object))
+    return dict(json.loads(client.infer(model, [tensor]).as_numpy("answer")[0, 0]))
+
+
 @contextmanager
 def _triton(python: Path, **settings: object) -> Iterator[Identify]:
     with socket.socket() as probe:
@@ -128,18 +137,13 @@ def _triton(python: Path, **settings: object) -> Iterator[Identify]:
     }
     client = triton.InferenceServerClient(f"127.0.0.1:{port}")
 
-    def identify(photo: Upload) -> dict[str, Any]:
-        tensor = triton.InferInput("photo", [1, 1], "BYTES")
-        tensor.set_data_from_numpy(np.array([[photo.data]], object))
-        return dict(json.loads(client.infer("identify", [tensor]).as_numpy("answer")[0, 0]))
-
     with client, tempfile.TemporaryFile("w+") as log:
         for _ in range(_ATTEMPTS):
             with subprocess.Popen(  # noqa: S603
                 command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment
             ) as process:
                 if _becomes_ready(client, process):
-                    yield identify
+                    yield partial(_identify, client, "identify")
                     return
         log.seek(0)
         raise ServerError(f"Triton did not start: {log.read()[-2000:]}")

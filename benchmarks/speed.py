@@ -1,24 +1,39 @@
-"""Latency, throughput, memory and the time of each stage: in process, over gRPC and over HTTP."""
+"""Latency, throughput, memory and the time of each stage: in process, and through each way in."""
 
 import base64
 import http.client
 import json
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import grpc
 
 from callosity.benchmarks.load import Timing, closed_loop, fixed_rate, streamed
 from callosity.benchmarks.process import ServerProcess, peak_memory_mb
 from callosity.engine import Engine
 from callosity.engine.errors import ServerError
 from callosity.engine.images.reading import Upload
-from callosity.server import Client
+from callosity.proto.inference import inference_pb2
+from callosity.server import Client, inference
+from callosity.server.rpc.inference import SERVICE_NAME
+from callosity.server.web.inference import JSON_LENGTH
 
 Row: TypeAlias = dict[str, Any]
 Loads: TypeAlias = dict[str, Callable[[], Timing]]
+_Call = TypeVar("_Call")
+_TENSOR: Row = {"name": inference.INPUT, "datatype": inference.DATATYPE, "shape": [1, 1]}
+
+
+class Post(NamedTuple):
+    path: str
+    body: bytes
+    headers: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -40,7 +55,7 @@ def over_grpc(
 ) -> Iterator[Row]:
     """Stages and memory are known only of a `server` that runs here."""
     one = getattr(client, plan.chain)
-    loads = _loads(client, plan) | _callers(lambda batch: one(batch[0]), plan.photos, plan)
+    loads = _loads(client, plan) | _callers(lambda batch: one(batch[0]), plan)
     stages, pid = (server.stage_seconds, server.process.pid) if server else (dict, None)
     yield from _rows("gRPC", loads, stages, pid)
     for rate in plan.rates:
@@ -51,34 +66,90 @@ def over_grpc(
             **asdict(timing),
             "refused": refused,
         }
+    if server:
+        yield from _model_infer(server, plan)
 
 
 def over_http(server: ServerProcess, plan: Plan) -> Iterator[Row]:
-    bodies = [
-        Upload(
-            name,
-            json.dumps(
-                {"image_uri": f"data:image/jpeg;base64,{base64.b64encode(data).decode()}"}
-            ).encode(),
-        )
-        for name, data in plan.photos
-    ]
-    connections: dict[int, http.client.HTTPConnection] = {}
+    """Plain HTTP, the Open Inference Protocol's REST form, and Wildbook's call."""
+    path = f"/v2/models/{_model(server, plan)}/infer"
 
-    def post(batch: list[Upload]) -> None:
-        connection = connections.setdefault(
-            threading.get_ident(), http.client.HTTPConnection(server.http)
+    def binary_post(photo: Upload) -> Post:
+        raw = inference.packed([photo.data])
+        text = json.dumps({"inputs": [_TENSOR | {"parameters": {"binary_data_size": len(raw)}}]})
+        return Post(path, text.encode() + raw, {JSON_LENGTH: str(len(text))})
+
+    posts: dict[str, Callable[[Upload], Post]] = {
+        "HTTP": lambda photo: Post(f"/v1/{plan.chain}", photo.data, {}),
+        "Open Inference, REST": binary_post,
+    }
+    if plan.chain == "identify":
+        posts["Wildbook"] = lambda photo: Post("/pipeline/", wildbook_body(photo), {})
+    for name, prepare in posts.items():
+        with _posting(server.http) as post:
+            yield from _interface(name, prepare, post, server, plan)
+
+
+def wildbook_body(photo: Upload) -> bytes:
+    return b'{"image_uri": "data:image/jpeg;base64,%b"}' % base64.b64encode(photo.data)
+
+
+def _model(server: ServerProcess, plan: Plan) -> str:
+    with Client(server.grpc) as client:
+        return client.info(plan.chain).name
+
+
+def _model_infer(server: ServerProcess, plan: Plan) -> Iterator[Row]:
+    model = _model(server, plan)
+
+    def message(photo: Upload) -> bytes:
+        raw = [inference.packed([photo.data])]
+        request = inference_pb2.ModelInferRequest(
+            model_name=model, inputs=[_TENSOR], raw_input_contents=raw
         )
-        connection.request("POST", "/pipeline/", batch[0].data)
+        return request.SerializeToString()
+
+    with grpc.insecure_channel(server.grpc, [("grpc.enable_http_proxy", 0)]) as channel:
+        infer: Any = channel.unary_unary(f"/{SERVICE_NAME}/ModelInfer")
+        yield from _interface("Open Inference, gRPC", message, infer, server, plan)
+
+
+def _interface(
+    name: str,
+    prepare: Callable[[Upload], _Call],
+    send: Callable[[_Call], object],
+    server: ServerProcess,
+    plan: Plan,
+) -> Iterator[Row]:
+    """Calls are prepared beforehand, to spare the cores that this shares with the server."""
+    calls = {photo.name: prepare(photo) for photo in plan.photos}
+
+    def call(batch: list[Upload]) -> None:
+        send(calls[batch[0].name])
+
+    loads: Loads = {"lone photo": partial(closed_loop, call, plan.photos, plan.seconds)}
+    return _rows(name, loads | _callers(call, plan), server.stage_seconds, server.process.pid)
+
+
+@contextmanager
+def _posting(address: str) -> Iterator[Callable[[Post], None]]:
+    """Each thread keeps one connection open."""
+    connections: dict[int, http.client.HTTPConnection] = defaultdict(
+        partial(http.client.HTTPConnection, address)
+    )
+
+    def post(call: Post) -> None:
+        connection = connections[threading.get_ident()]
+        connection.request("POST", *call)
         reply = connection.getresponse()
         if (content := reply.read()) and reply.status != http.HTTPStatus.OK:
-            raise ServerError(f"{batch[0].name} got {reply.status}: {content.decode()}")
+            raise ServerError(f"{call.path} gave {reply.status}: {content.decode()}")
 
-    loads: Loads = {"lone photo": partial(closed_loop, post, bodies, plan.seconds)}
-    loads |= _callers(post, bodies, plan)
-    yield from _rows("HTTP", loads, server.stage_seconds, server.process.pid)
-    for connection in connections.values():
-        connection.close()
+    try:
+        yield post
+    finally:
+        for connection in connections.values():
+            connection.close()
 
 
 def _loads(target: Engine | Client, plan: Plan) -> Loads:
@@ -91,9 +162,10 @@ def _loads(target: Engine | Client, plan: Plan) -> Loads:
     }
 
 
-def _callers(call: Callable[[list[Upload]], object], photos: Sequence[Upload], plan: Plan) -> Loads:
+def _callers(call: Callable[[list[Upload]], object], plan: Plan) -> Loads:
     return {
-        f"{n} callers": partial(closed_loop, call, photos, plan.seconds, n) for n in plan.callers
+        f"{n} callers": partial(closed_loop, call, plan.photos, plan.seconds, n)
+        for n in plan.callers
     }
 
 

@@ -1,4 +1,4 @@
-"""The gRPC server and its client."""
+"""The server, over gRPC and HTTP, and its Python client."""
 
 from callosity.server.client import Client
 

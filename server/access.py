@@ -1,36 +1,42 @@
-"""Who may call the server, and who may also change its catalog."""
+"""Who may call the server, which catalog is theirs, and who may also change that."""
 
-import hmac
+import hashlib
 import ipaddress
 import socket
 import ssl
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
 
-import grpc
-
-from callosity.engine.errors import CallosityError, ServerError, UsageError
+from callosity.engine.catalog.filters import uses_position
+from callosity.engine.errors import ServerError, UsageError
+from callosity.server.errors import ForbiddenError, UnauthenticatedError
 from callosity.server.settings import Settings
 
 MIN_TOKEN_LENGTH = 16
 
 
-class UnauthenticatedError(CallosityError):
-    pass
+@dataclass(frozen=True)
+class Caller:
+    catalog: str = ""
+    """The name of the only one that it can reach."""
+    is_curator: bool = False
 
+    def require_curator(self, action: str) -> None:
+        if not self.is_curator:
+            raise ForbiddenError(f"{action} needs a curator's token")
 
-class ForbiddenError(CallosityError):
-    pass
+    def check_filter(self, where: Sequence[str]) -> None:
+        """A few answers to "near here?" would tell where a whale was seen."""
+        if where and uses_position(where):
+            self.require_curator("a condition on positions")
 
 
 class Access:
-    """Raises `UsageError` for settings that would leave a port beyond loopback open to anyone."""
+    """Raises `UsageError` for settings that would let in anyone, or the wrong one."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._tokens = [*settings.tokens, *settings.curator_tokens]
-        if any(len(token) < MIN_TOKEN_LENGTH or not token.isascii() for token in self._tokens):
-            raise UsageError(f"a token must be at least {MIN_TOKEN_LENGTH} ASCII characters")
+        self._callers = _callers_by_token(settings)
         if bool(settings.tls_cert) != bool(settings.tls_key) or (
             settings.tls_client_ca and not settings.tls_cert
         ):
@@ -43,72 +49,48 @@ class Access:
             raise UsageError(f"--http-client: {error}") from error
         if any(network.prefixlen == 0 for network in self._http_clients):
             raise UsageError("--http-client cannot be every address")
-        self.is_open = not (self._tokens or settings.tls_client_ca)
-        if self.is_open and not is_loopback(settings.host):
+        self._is_open = not (self._callers or settings.tls_client_ca)
+        if self._is_open and not is_loopback(settings.host):
             raise UsageError(
                 f"listening on {settings.host} needs authentication: "
                 "give --token-file, or --tls-client-ca for mutual TLS"
             )
-        self.tls = self._tls_context()
+        self.grpc_tls, self.http_tls = self._tls_context("h2"), self._tls_context("http/1.1")
 
-    def check(self, authorization: str | None, *, changes_catalog: bool = False) -> None:
-        """For a caller that has passed any mutual TLS, which stands in for an ordinary token."""
-        if self.is_open or _holds(authorization, self._settings.curator_tokens):
-            return
-        certified = self._settings.tls_client_ca and not self._settings.tokens
-        if not (certified or _holds(authorization, self._settings.tokens)):
-            raise UnauthenticatedError("this server needs a valid bearer token")
-        if changes_catalog:
-            raise ForbiddenError("changing the catalog needs a curator's token")
+    def caller(self, authorization: str | None) -> Caller:
+        """For one that has passed any mutual TLS, which stands in for a reader's token."""
+        if self._is_open:
+            return Caller(is_curator=True)
+        scheme, _, token = (authorization or "").partition(" ")
+        if scheme.lower() == "bearer" and (caller := self._callers.get(_digest(token.strip()))):
+            return caller
+        if self._settings.tls_client_ca and all(c.is_curator for c in self._callers.values()):
+            return Caller()
+        raise UnauthenticatedError("this server needs a valid bearer token")
 
-    def check_http(self, authorization: str | None, peer: str | None) -> None:
-        if peer is None or not any(
+    def is_listed(self, peer: str | None) -> bool:
+        """Whether an address is among those of `--http-client`."""
+        return peer is not None and any(
             ipaddress.ip_address(peer) in network for network in self._http_clients
-        ):
-            self.check(authorization)
-
-    def grpc_credentials(self) -> grpc.ServerCredentials | None:
-        settings = self._settings
-        if settings.tls_cert is None or settings.tls_key is None:
-            return None
-        authority = read_secret(settings.tls_client_ca) if settings.tls_client_ca else None
-        pair = read_secret(settings.tls_key), read_secret(settings.tls_cert)
-        return grpc.ssl_server_credentials(
-            [pair], authority, require_client_auth=authority is not None
         )
 
-    def _tls_context(self) -> ssl.SSLContext | None:
-        """For the HTTP door. It also finds bad files, which gRPC would blame on the port."""
+    def _tls_context(self, protocol: str) -> ssl.SSLContext | None:
         settings = self._settings
         if settings.tls_cert is None:
             return None
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.set_alpn_protocols([protocol])
         try:
-            context = ssl.create_default_context(
-                ssl.Purpose.CLIENT_AUTH, cafile=settings.tls_client_ca
-            )
             context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+            if settings.tls_client_ca:
+                context.load_verify_locations(settings.tls_client_ca)
+                context.verify_mode = ssl.CERT_REQUIRED
         except OSError as error:
             files = filter(None, (settings.tls_cert, settings.tls_key, settings.tls_client_ca))
             raise UsageError(
                 f"cannot set up TLS from {', '.join(map(str, files))}: {error}"
             ) from error
-        context.verify_mode = ssl.CERT_REQUIRED if settings.tls_client_ca else ssl.CERT_NONE
         return context
-
-
-def read_secret(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}") from error
-
-
-def read_tokens(path: Path | None, environment: str | None) -> list[str]:
-    """Tokens from a file and an environment variable's value, parted by white space."""
-    from_file = [] if path is None else read_secret(path).decode("utf-8-sig", "replace").split()
-    if path is not None and not from_file:
-        raise UsageError(f"{path} holds no token")
-    return from_file + (environment or "").split()
 
 
 def is_loopback(host: str) -> bool:
@@ -119,9 +101,23 @@ def is_loopback(host: str) -> bool:
     return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
 
 
-def _holds(authorization: str | None, tokens: Sequence[str]) -> bool:
-    scheme, _, given = (authorization or "").partition(" ")
-    offered = given.strip().encode(errors="replace")
-    return scheme.lower() == "bearer" and any(
-        hmac.compare_digest(offered, token.encode()) for token in tokens
-    )
+def _callers_by_token(settings: Settings) -> dict[bytes, Caller]:
+    callers: dict[bytes, Caller] = {}
+    for name, tokens in settings.tokens.items():
+        if name and name not in settings.catalogs:
+            raise UsageError(f"there are tokens for {name}, but no --catalog {name}=FILE")
+        for token in (*tokens.readers, *tokens.curators):
+            if len(token) < MIN_TOKEN_LENGTH or not token.isascii():
+                raise UsageError(f"a token must be at least {MIN_TOKEN_LENGTH} ASCII characters")
+            caller = Caller(name, token in tokens.curators)
+            if callers.setdefault(_digest(token), caller) != caller:
+                raise UsageError("one token is listed for two catalogs: give each its own")
+    reachable = {caller.catalog for caller in callers.values()}
+    for name in settings.catalogs.keys() - reachable - {""}:
+        raise UsageError(f"nobody could reach the catalog {name}: give --token-file {name}=FILE")
+    return callers
+
+
+def _digest(token: str) -> bytes:
+    """Tokens are looked up by this, so that the time taken tells nothing of them."""
+    return hashlib.sha256(token.encode(errors="replace")).digest()

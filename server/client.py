@@ -1,5 +1,6 @@
 """The Python client: the engine's verbs and types, answered by a server."""
 
+import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,26 +21,41 @@ from callosity.engine.answers import (
     Segmentation,
 )
 from callosity.engine.api import Identifying, Segmenting
-from callosity.engine.catalog.entries import Change, Individual
+from callosity.engine.catalog.enrolment import Enrollable, as_enrolment
 from callosity.engine.errors import (
     BusyError,
     CatalogError,
+    CatalogUnavailableError,
     Cause,
     PhotoError,
     ServerError,
     UsageError,
 )
-from callosity.engine.images.reading import Source
-from callosity.engine.request import Request, SegmentRequest, as_request
+from callosity.engine.request import Request, SegmentRequest
 from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.proto.v1 import callosity_pb2_grpc as stubs
-from callosity.server import messages
-from callosity.server.access import read_secret
-from callosity.server.settings import DEFAULT_PORT
+from callosity.server import catalog_messages, messages
+from callosity.server.remote_catalog import RemoteCatalog as RemoteCatalog
+from callosity.server.settings import DEFAULT_PORT, read_secret
 
+log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 TOKEN_VARIABLE = "CALLOSITY_TOKEN"  # noqa: S105
 _LOCAL_HOSTS = ("127.", "localhost:", "[::1]")
+_OPTIONS = [
+    ("grpc.max_receive_message_length", messages.MAX_MESSAGE_BYTES),
+    # A link that has died ends its calls within 30 s, streams too.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.max_reconnect_backoff_ms", 1000),  # by default it grows to two minutes
+    ("grpc.use_local_subchannel_pool", 1),  # a connection of its own, perhaps to another worker
+]
+_ERRORS = {
+    kind.status.cause: kind
+    for kind in (BusyError, CatalogError, CatalogUnavailableError, UsageError)
+}
 
 
 class Client(Identifying, Segmenting):
@@ -66,10 +82,8 @@ class Client(Identifying, Segmenting):
         if bool(tls_cert) != bool(tls_key):
             raise UsageError("mutual TLS needs both a certificate and its key")
         self.address, self._timeout_s = address, timeout_s
-        options = [
-            ("grpc.max_receive_message_length", messages.MAX_MESSAGE_BYTES),
-            ("grpc.enable_http_proxy", int(not address.startswith(_LOCAL_HOSTS))),
-        ]
+        self._warning: str | None = None
+        options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not address.startswith(_LOCAL_HOSTS)))]
         if tls or tls_ca or tls_cert:
             files = (
                 read_secret(Path(file)) if file else None for file in (tls_ca, tls_key, tls_cert)
@@ -90,13 +104,14 @@ class Client(Identifying, Segmenting):
             raise UsageError("a token and a bundle's name must be printable ASCII")
         self._identifier: Any = stubs.IdentifierStub(self._channel)
         self._segmenter: Any = stubs.SegmenterStub(self._channel)
-        self.catalog = RemoteCatalog(self, stubs.CatalogStub(self._channel))
+        self._catalog: Any = stubs.CatalogStub(self._channel)
+        self.catalog = RemoteCatalog(self._call, self._catalog)
 
     def bundles(self) -> list[BundleInfo]:
         """What the server has loaded, its default first."""
         return [
             messages.bundle_from_wire(b)
-            for b in self.call(self._identifier.ListBundles, pb.ListBundlesRequest()).bundles
+            for b in self._call(self._identifier.ListBundles, pb.ListBundlesRequest()).bundles
         ]
 
     def info(self, chain: str = "identify") -> BundleInfo:
@@ -104,41 +119,50 @@ class Client(Identifying, Segmenting):
         bundles, chosen = self.bundles(), dict(self._metadata).get(messages.BUNDLE_KEY)
         return max(bundles, key=lambda bundle: (bundle.name == chosen, bundle.chain == chain))
 
-    def enrol(self, photos: Iterable[tuple[str, Source | Request]]) -> EnrolReport:
+    def enrol(self, photos: Iterable[Enrollable]) -> EnrolReport:
         unsent: list[PhotoError] = []
 
         def requests() -> Iterator[pb.EnrolRequest]:
-            for individual, photo in photos:
-                message = PhotoError.caught(messages.request_to_wire, as_request(photo))
+            for photo in photos:
+                message = PhotoError.caught(catalog_messages.enrolment_to_wire, as_enrolment(photo))
                 if isinstance(message, PhotoError):
                     unsent.append(message)
                 else:
-                    yield pb.EnrolRequest(individual=individual, photo=message)
+                    yield message
 
         with self._streaming(requests()) as stream:
-            report = messages.report_from_wire(
-                self.catalog.stub.Enrol(stream, metadata=self._metadata)
+            report = catalog_messages.report_from_wire(
+                self._catalog.Enrol(stream, metadata=self._metadata)
             )
-        return EnrolReport(report.added, report.present, (*unsent, *report.refused))
+        return replace(report, refused=(*unsent, *report.refused))
 
     def close(self) -> None:
         self._channel.close()
 
-    def call(self, method: Any, message: Any) -> Any:
+    def _call(self, method: Any, message: Any) -> Any:
         """One call of a generated stub's method, with this client's metadata and errors."""
         with self._errors(
             message.name if isinstance(message, pb.Photo | pb.SegmentRequest) else ""
         ):
-            return method(message, metadata=self._metadata, timeout=self._timeout_s)
+            reply, call = method.with_call(message, self._timeout_s, self._metadata)
+        self._note_warning(call)
+        return reply
+
+    def _note_warning(self, call: Any) -> None:
+        """Logs once that a server's answers may be out of date."""
+        warning = dict(call.trailing_metadata()).get(messages.WARNING_KEY)
+        if warning and warning != self._warning:
+            log.warning("the server at %s says: %s", self.address, warning)
+        self._warning = warning
 
     def _identify(self, request: Request) -> Identification:
         return messages.identification_from_wire(
-            self.call(self._identifier.Identify, messages.request_to_wire(request))
+            self._call(self._identifier.Identify, messages.request_to_wire(request))
         )
 
     def _embed(self, request: Request) -> Embeddings:
         return messages.embeddings_from_wire(
-            self.call(self._identifier.Embed, messages.request_to_wire(request))
+            self._call(self._identifier.Embed, messages.request_to_wire(request))
         )
 
     def _identify_many(self, requests: Iterable[Request]) -> Iterator[Answer]:
@@ -150,7 +174,7 @@ class Client(Identifying, Segmenting):
 
     def _segment(self, request: SegmentRequest) -> Segmentation:
         return messages.segmentation_from_wire(
-            self.call(self._segmenter.Segment, messages.segment_request_to_wire(request))
+            self._call(self._segmenter.Segment, messages.segment_request_to_wire(request))
         )
 
     def _segment_many(
@@ -180,6 +204,7 @@ class Client(Identifying, Segmenting):
                 for reply in replies:
                     yield from iter(order.popleft, None)
                     yield answer(reply)
+                self._note_warning(replies)
             finally:
                 replies.cancel()
         yield from filter(None, order)
@@ -221,54 +246,8 @@ class Client(Identifying, Segmenting):
             detail = error.details() or ""
             if cause in set(Cause):
                 raise PhotoError(photo, Cause(cause), detail) from None
-            if cause == messages.BUSY:
-                raise BusyError(detail) from None
-            if cause == "catalog":
-                raise CatalogError(detail) from None
+            if cause in _ERRORS:
+                raise _ERRORS[cause](detail) from None
             if error.code() is grpc.StatusCode.UNAVAILABLE:
                 raise ServerError(f"no server answers at {self.address}: {detail}") from None
             raise ServerError(f"the server at {self.address} says: {detail}") from None
-
-
-class RemoteCatalog:
-    """The server's catalog, with the verbs of `callosity.engine.Catalog`."""
-
-    def __init__(self, client: Client, stub: Any) -> None:
-        self._call, self.stub = client.call, stub
-
-    def individuals(self) -> list[Individual]:
-        reply = self._call(self.stub.ListIndividuals, pb.ListIndividualsRequest())
-        return [Individual(individual.name, individual.photos) for individual in reply.individuals]
-
-    def photos(self, individual: str) -> list[str]:
-        return list(
-            self._call(self.stub.ListPhotos, pb.ListPhotosRequest(individual=individual)).photos
-        )
-
-    def history(self) -> list[Change]:
-        return [
-            _change(change)
-            for change in self._call(self.stub.ListChanges, pb.ListChangesRequest()).changes
-        ]
-
-    def rename(self, old: str, new: str) -> Change:
-        return _change(self._call(self.stub.Rename, pb.RenameRequest(individual=old, to=new)))
-
-    def merge(self, individual: str, into: str) -> Change:
-        return _change(
-            self._call(self.stub.Merge, pb.MergeRequest(individual=individual, into=into))
-        )
-
-    def remove(self, individual: str, photo: str | None = None) -> Change:
-        return _change(
-            self._call(self.stub.Remove, pb.RemoveRequest(individual=individual, photo=photo))
-        )
-
-    def undo(self) -> Change:
-        return _change(self._call(self.stub.Undo, pb.UndoRequest()))
-
-
-def _change(change: pb.Change) -> Change:
-    return Change(
-        change.number, change.time, change.action, change.summary, change.model, change.undone
-    )

@@ -9,7 +9,6 @@ from callosity.engine.answers import (
     Detection,
     Embedding,
     Embeddings,
-    EnrolReport,
     Identification,
     Match,
     Quality,
@@ -18,19 +17,18 @@ from callosity.engine.answers import (
     Segmentation,
 )
 from callosity.engine.errors import Cause, PhotoError
-from callosity.engine.geometry import Box
+from callosity.engine.geometry import Box, Window
 from callosity.engine.images.reading import MAX_FILE_BYTES, Upload, load
 from callosity.engine.request import DEFAULT_TOP, Request, SegmentRequest
 from callosity.engine.segment.chain import Segmented
 from callosity.proto.v1 import callosity_pb2 as pb
 
-BUNDLE_KEY, PRIORITY_KEY, CAUSE_KEY, REQUEST_ID_KEY = (
-    "callosity-bundle",
-    "callosity-priority",
-    "callosity-cause",
-    "x-request-id",
-)
-BUSY = "busy"
+# gRPC metadata, and HTTP headers.
+BUNDLE_KEY = "callosity-bundle"
+PRIORITY_KEY = "callosity-priority"
+CAUSE_KEY = "callosity-cause"
+WARNING_KEY = "callosity-warning"
+REQUEST_ID_KEY = "x-request-id"
 MAX_MESSAGE_BYTES = MAX_FILE_BYTES + 1_000_000
 MAX_NAME_LENGTH = 4096
 _LOCAL_FIELDS = {"photo", "keep_pictures"}
@@ -52,17 +50,25 @@ def request_to_wire(request: Request) -> pb.Photo:
         box=None
         if request.box is None
         else pb.Box(**dict(zip(Box._fields, request.box, strict=True))),
+        window=request.passport._asdict() if isinstance(request.passport, Window) else None,
+        where=request.where,
+        check_head=request.check_head,
     )
 
 
 def request_from_wire(photo: pb.Photo) -> Request:
-    box = photo.box
+    box, window = photo.box, photo.window
+    passport: bool | Window = photo.passport
+    if photo.HasField("window"):
+        passport = Window(window.left, window.top, window.right, window.bottom)
     return Request(
         _upload(photo),
         photo.top if photo.HasField("top") else DEFAULT_TOP,
-        photo.passport,
+        passport,
         [(point.x, point.y) for point in photo.keypoints[:3]] or None,
         (box.x, box.y, box.width, box.height) if photo.HasField("box") else None,
+        check_head=photo.check_head,
+        where=tuple(photo.where),
     )
 
 
@@ -100,13 +106,13 @@ def identification_from_wire(answer: pb.Identification) -> Identification:
 
 def answer_to_wire(answer: Answer) -> pb.Answer:
     if isinstance(answer, PhotoError):
-        return pb.Answer(error=_error_to_wire(answer))
+        return pb.Answer(error=error_to_wire(answer))
     return pb.Answer(identification=identification_to_wire(answer))
 
 
 def answer_from_wire(answer: pb.Answer) -> Answer:
     if answer.HasField("error"):
-        return _error_from_wire(answer.error)
+        return error_from_wire(answer.error)
     return identification_from_wire(answer.identification)
 
 
@@ -142,13 +148,13 @@ def segmentation_from_wire(answer: pb.Segmentation) -> Segmentation:
 
 def segment_answer_to_wire(result: Segmented | PhotoError) -> pb.SegmentAnswer:
     if isinstance(result, PhotoError):
-        return pb.SegmentAnswer(error=_error_to_wire(result))
+        return pb.SegmentAnswer(error=error_to_wire(result))
     return pb.SegmentAnswer(segmentation=segmentation_to_wire(result.answer))
 
 
 def segment_answer_from_wire(answer: pb.SegmentAnswer) -> Segmentation | PhotoError:
     if answer.HasField("error"):
-        return _error_from_wire(answer.error)
+        return error_from_wire(answer.error)
     return segmentation_from_wire(answer.segmentation)
 
 
@@ -168,18 +174,6 @@ def embeddings_from_wire(answer: pb.Embeddings) -> Embeddings:
         Embedding(**_head_from_wire(a.head), vector=tuple(a.vector)) for a in answer.animals
     )
     return Embeddings(answer.photo, answer.width, answer.height, answer.model, animals)
-
-
-def report_to_wire(report: EnrolReport) -> pb.EnrolResponse:
-    return pb.EnrolResponse(
-        added=report.added, present=report.present, refused=map(_error_to_wire, report.refused)
-    )
-
-
-def report_from_wire(report: pb.EnrolResponse) -> EnrolReport:
-    return EnrolReport(
-        tuple(report.added), tuple(report.present), tuple(map(_error_from_wire, report.refused))
-    )
 
 
 def bundle_from_wire(bundle: pb.Bundle) -> BundleInfo:
@@ -217,9 +211,9 @@ def _head_from_wire(head: pb.Head) -> dict[str, Any]:
     return vars(Detection(head.score, _box(head.box), keypoints, Quality(head.quality)))
 
 
-def _error_to_wire(error: PhotoError) -> pb.PhotoError:
+def error_to_wire(error: PhotoError) -> pb.PhotoError:
     return pb.PhotoError(photo=error.photo, code=error.code, message=error.message)
 
 
-def _error_from_wire(error: pb.PhotoError) -> PhotoError:
+def error_from_wire(error: pb.PhotoError) -> PhotoError:
     return PhotoError(error.photo, Cause(error.code), error.message)

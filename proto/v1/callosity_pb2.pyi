@@ -7,20 +7,38 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Photo(_message.Message):
-    __slots__ = ("data", "name", "top", "passport", "keypoints", "box")
+    __slots__ = ("data", "name", "top", "passport", "keypoints", "box", "window", "where", "check_head")
     DATA_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     TOP_FIELD_NUMBER: _ClassVar[int]
     PASSPORT_FIELD_NUMBER: _ClassVar[int]
     KEYPOINTS_FIELD_NUMBER: _ClassVar[int]
     BOX_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    WHERE_FIELD_NUMBER: _ClassVar[int]
+    CHECK_HEAD_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     name: str
     top: int
     passport: bool
     keypoints: _containers.RepeatedCompositeFieldContainer[Point]
     box: Box
-    def __init__(self, data: _Optional[bytes] = ..., name: _Optional[str] = ..., top: _Optional[int] = ..., passport: bool = ..., keypoints: _Optional[_Iterable[_Union[Point, _Mapping]]] = ..., box: _Optional[_Union[Box, _Mapping]] = ...) -> None: ...
+    window: Window
+    where: _containers.RepeatedScalarFieldContainer[str]
+    check_head: bool
+    def __init__(self, data: _Optional[bytes] = ..., name: _Optional[str] = ..., top: _Optional[int] = ..., passport: bool = ..., keypoints: _Optional[_Iterable[_Union[Point, _Mapping]]] = ..., box: _Optional[_Union[Box, _Mapping]] = ..., window: _Optional[_Union[Window, _Mapping]] = ..., where: _Optional[_Iterable[str]] = ..., check_head: bool = ...) -> None: ...
+
+class Window(_message.Message):
+    __slots__ = ("left", "top", "right", "bottom")
+    LEFT_FIELD_NUMBER: _ClassVar[int]
+    TOP_FIELD_NUMBER: _ClassVar[int]
+    RIGHT_FIELD_NUMBER: _ClassVar[int]
+    BOTTOM_FIELD_NUMBER: _ClassVar[int]
+    left: float
+    top: float
+    right: float
+    bottom: float
+    def __init__(self, left: _Optional[float] = ..., top: _Optional[float] = ..., right: _Optional[float] = ..., bottom: _Optional[float] = ...) -> None: ...
 
 class Point(_message.Message):
     __slots__ = ("x", "y")
@@ -225,30 +243,123 @@ class ListBundlesResponse(_message.Message):
     def __init__(self, bundles: _Optional[_Iterable[_Union[Bundle, _Mapping]]] = ...) -> None: ...
 
 class EnrolRequest(_message.Message):
-    __slots__ = ("individual", "photo")
+    __slots__ = ("individual", "photo", "circumstances", "facts", "sha256", "overrule", "distinct")
     INDIVIDUAL_FIELD_NUMBER: _ClassVar[int]
     PHOTO_FIELD_NUMBER: _ClassVar[int]
+    CIRCUMSTANCES_FIELD_NUMBER: _ClassVar[int]
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    OVERRULE_FIELD_NUMBER: _ClassVar[int]
+    DISTINCT_FIELD_NUMBER: _ClassVar[int]
     individual: str
     photo: Photo
-    def __init__(self, individual: _Optional[str] = ..., photo: _Optional[_Union[Photo, _Mapping]] = ...) -> None: ...
+    circumstances: Circumstances
+    facts: Facts
+    sha256: str
+    overrule: bool
+    distinct: bool
+    def __init__(self, individual: _Optional[str] = ..., photo: _Optional[_Union[Photo, _Mapping]] = ..., circumstances: _Optional[_Union[Circumstances, _Mapping]] = ..., facts: _Optional[_Union[Facts, _Mapping]] = ..., sha256: _Optional[str] = ..., overrule: bool = ..., distinct: bool = ...) -> None: ...
+
+class Circumstances(_message.Message):
+    __slots__ = ("time", "latitude", "longitude", "place", "encounter")
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    LATITUDE_FIELD_NUMBER: _ClassVar[int]
+    LONGITUDE_FIELD_NUMBER: _ClassVar[int]
+    PLACE_FIELD_NUMBER: _ClassVar[int]
+    ENCOUNTER_FIELD_NUMBER: _ClassVar[int]
+    time: str
+    latitude: float
+    longitude: float
+    place: str
+    encounter: str
+    def __init__(self, time: _Optional[str] = ..., latitude: _Optional[float] = ..., longitude: _Optional[float] = ..., place: _Optional[str] = ..., encounter: _Optional[str] = ...) -> None: ...
+
+class Facts(_message.Message):
+    __slots__ = ("sex", "birth_year", "death", "other_names", "attributes")
+    class AttributesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    SEX_FIELD_NUMBER: _ClassVar[int]
+    BIRTH_YEAR_FIELD_NUMBER: _ClassVar[int]
+    DEATH_FIELD_NUMBER: _ClassVar[int]
+    OTHER_NAMES_FIELD_NUMBER: _ClassVar[int]
+    ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    sex: str
+    birth_year: int
+    death: str
+    other_names: _containers.RepeatedScalarFieldContainer[str]
+    attributes: _containers.ScalarMap[str, str]
+    def __init__(self, sex: _Optional[str] = ..., birth_year: _Optional[int] = ..., death: _Optional[str] = ..., other_names: _Optional[_Iterable[str]] = ..., attributes: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class EnrolResponse(_message.Message):
-    __slots__ = ("added", "present", "refused")
+    __slots__ = ("added", "present", "refused", "notes")
     ADDED_FIELD_NUMBER: _ClassVar[int]
     PRESENT_FIELD_NUMBER: _ClassVar[int]
     REFUSED_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
     added: _containers.RepeatedScalarFieldContainer[str]
     present: _containers.RepeatedScalarFieldContainer[str]
     refused: _containers.RepeatedCompositeFieldContainer[PhotoError]
-    def __init__(self, added: _Optional[_Iterable[str]] = ..., present: _Optional[_Iterable[str]] = ..., refused: _Optional[_Iterable[_Union[PhotoError, _Mapping]]] = ...) -> None: ...
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, added: _Optional[_Iterable[str]] = ..., present: _Optional[_Iterable[str]] = ..., refused: _Optional[_Iterable[_Union[PhotoError, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Individual(_message.Message):
-    __slots__ = ("name", "photos")
+    __slots__ = ("name", "photos", "id", "facts", "first_seen", "last_seen")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PHOTOS_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    FIRST_SEEN_FIELD_NUMBER: _ClassVar[int]
+    LAST_SEEN_FIELD_NUMBER: _ClassVar[int]
     name: str
     photos: int
-    def __init__(self, name: _Optional[str] = ..., photos: _Optional[int] = ...) -> None: ...
+    id: str
+    facts: Facts
+    first_seen: str
+    last_seen: str
+    def __init__(self, name: _Optional[str] = ..., photos: _Optional[int] = ..., id: _Optional[str] = ..., facts: _Optional[_Union[Facts, _Mapping]] = ..., first_seen: _Optional[str] = ..., last_seen: _Optional[str] = ...) -> None: ...
+
+class GetIndividualRequest(_message.Message):
+    __slots__ = ("individual",)
+    INDIVIDUAL_FIELD_NUMBER: _ClassVar[int]
+    individual: str
+    def __init__(self, individual: _Optional[str] = ...) -> None: ...
+
+class GetRecordRequest(_message.Message):
+    __slots__ = ("individual",)
+    INDIVIDUAL_FIELD_NUMBER: _ClassVar[int]
+    individual: str
+    def __init__(self, individual: _Optional[str] = ...) -> None: ...
+
+class RecordedPhoto(_message.Message):
+    __slots__ = ("id", "name", "individual", "individual_id", "photos", "sha256", "circumstances", "decision")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    INDIVIDUAL_FIELD_NUMBER: _ClassVar[int]
+    INDIVIDUAL_ID_FIELD_NUMBER: _ClassVar[int]
+    PHOTOS_FIELD_NUMBER: _ClassVar[int]
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    CIRCUMSTANCES_FIELD_NUMBER: _ClassVar[int]
+    DECISION_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    name: str
+    individual: str
+    individual_id: str
+    photos: int
+    sha256: str
+    circumstances: Circumstances
+    decision: str
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., individual: _Optional[str] = ..., individual_id: _Optional[str] = ..., photos: _Optional[int] = ..., sha256: _Optional[str] = ..., circumstances: _Optional[_Union[Circumstances, _Mapping]] = ..., decision: _Optional[str] = ...) -> None: ...
+
+class Record(_message.Message):
+    __slots__ = ("photos",)
+    PHOTOS_FIELD_NUMBER: _ClassVar[int]
+    photos: _containers.RepeatedCompositeFieldContainer[RecordedPhoto]
+    def __init__(self, photos: _Optional[_Iterable[_Union[RecordedPhoto, _Mapping]]] = ...) -> None: ...
 
 class ListIndividualsRequest(_message.Message):
     __slots__ = ()
@@ -321,6 +432,34 @@ class RemoveRequest(_message.Message):
     individual: str
     photo: str
     def __init__(self, individual: _Optional[str] = ..., photo: _Optional[str] = ...) -> None: ...
+
+class MoveRequest(_message.Message):
+    __slots__ = ("individual", "photo", "to")
+    INDIVIDUAL_FIELD_NUMBER: _ClassVar[int]
+    PHOTO_FIELD_NUMBER: _ClassVar[int]
+    TO_FIELD_NUMBER: _ClassVar[int]
+    individual: str
+    photo: str
+    to: str
+    def __init__(self, individual: _Optional[str] = ..., photo: _Optional[str] = ..., to: _Optional[str] = ...) -> None: ...
+
+class Cell(_message.Message):
+    __slots__ = ("column", "value")
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    column: str
+    value: str
+    def __init__(self, column: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+
+class EditRequest(_message.Message):
+    __slots__ = ("individual", "cells", "photo")
+    INDIVIDUAL_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    PHOTO_FIELD_NUMBER: _ClassVar[int]
+    individual: str
+    cells: _containers.RepeatedCompositeFieldContainer[Cell]
+    photo: str
+    def __init__(self, individual: _Optional[str] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., photo: _Optional[str] = ...) -> None: ...
 
 class UndoRequest(_message.Message):
     __slots__ = ()

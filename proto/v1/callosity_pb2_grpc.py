@@ -414,6 +414,16 @@ class CatalogStub(object):
                 request_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.ListIndividualsRequest.SerializeToString,
                 response_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.ListIndividualsResponse.FromString,
                 _registered_method=True)
+        self.GetIndividual = channel.unary_unary(
+                '/callosity.v1.Catalog/GetIndividual',
+                request_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.GetIndividualRequest.SerializeToString,
+                response_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Individual.FromString,
+                _registered_method=True)
+        self.GetRecord = channel.unary_unary(
+                '/callosity.v1.Catalog/GetRecord',
+                request_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.GetRecordRequest.SerializeToString,
+                response_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Record.FromString,
+                _registered_method=True)
         self.ListPhotos = channel.unary_unary(
                 '/callosity.v1.Catalog/ListPhotos',
                 request_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.ListPhotosRequest.SerializeToString,
@@ -439,6 +449,16 @@ class CatalogStub(object):
                 request_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.RemoveRequest.SerializeToString,
                 response_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Change.FromString,
                 _registered_method=True)
+        self.Move = channel.unary_unary(
+                '/callosity.v1.Catalog/Move',
+                request_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.MoveRequest.SerializeToString,
+                response_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Change.FromString,
+                _registered_method=True)
+        self.Edit = channel.unary_unary(
+                '/callosity.v1.Catalog/Edit',
+                request_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.EditRequest.SerializeToString,
+                response_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Change.FromString,
+                _registered_method=True)
         self.Undo = channel.unary_unary(
                 '/callosity.v1.Catalog/Undo',
                 request_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.UndoRequest.SerializeToString,
@@ -460,6 +480,20 @@ class CatalogServicer(object):
 
     def ListIndividuals(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetIndividual(self, request, context):
+        """By any of its names.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetRecord(self, request, context):
+        """When and where each photo was taken. It holds positions, so it needs a curator's token.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -496,6 +530,20 @@ class CatalogServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Move(self, request, context):
+        """Gives one photo to another individual.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Edit(self, request, context):
+        """Sets or clears an individual's facts, or a photo's circumstances.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Undo(self, request, context):
         """Takes back the latest change that still stands.
         """
@@ -515,6 +563,16 @@ def add_CatalogServicer_to_server(servicer, server):
                     servicer.ListIndividuals,
                     request_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.ListIndividualsRequest.FromString,
                     response_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.ListIndividualsResponse.SerializeToString,
+            ),
+            'GetIndividual': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetIndividual,
+                    request_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.GetIndividualRequest.FromString,
+                    response_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Individual.SerializeToString,
+            ),
+            'GetRecord': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRecord,
+                    request_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.GetRecordRequest.FromString,
+                    response_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Record.SerializeToString,
             ),
             'ListPhotos': grpc.unary_unary_rpc_method_handler(
                     servicer.ListPhotos,
@@ -539,6 +597,16 @@ def add_CatalogServicer_to_server(servicer, server):
             'Remove': grpc.unary_unary_rpc_method_handler(
                     servicer.Remove,
                     request_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.RemoveRequest.FromString,
+                    response_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Change.SerializeToString,
+            ),
+            'Move': grpc.unary_unary_rpc_method_handler(
+                    servicer.Move,
+                    request_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.MoveRequest.FromString,
+                    response_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Change.SerializeToString,
+            ),
+            'Edit': grpc.unary_unary_rpc_method_handler(
+                    servicer.Edit,
+                    request_deserializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.EditRequest.FromString,
                     response_serializer=callosity_dot_proto_dot_v1_dot_callosity__pb2.Change.SerializeToString,
             ),
             'Undo': grpc.unary_unary_rpc_method_handler(
@@ -603,6 +671,60 @@ class Catalog(object):
             '/callosity.v1.Catalog/ListIndividuals',
             callosity_dot_proto_dot_v1_dot_callosity__pb2.ListIndividualsRequest.SerializeToString,
             callosity_dot_proto_dot_v1_dot_callosity__pb2.ListIndividualsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetIndividual(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/callosity.v1.Catalog/GetIndividual',
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.GetIndividualRequest.SerializeToString,
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.Individual.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRecord(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/callosity.v1.Catalog/GetRecord',
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.GetRecordRequest.SerializeToString,
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.Record.FromString,
             options,
             channel_credentials,
             insecure,
@@ -737,6 +859,60 @@ class Catalog(object):
             target,
             '/callosity.v1.Catalog/Remove',
             callosity_dot_proto_dot_v1_dot_callosity__pb2.RemoveRequest.SerializeToString,
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.Change.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Move(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/callosity.v1.Catalog/Move',
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.MoveRequest.SerializeToString,
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.Change.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Edit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/callosity.v1.Catalog/Edit',
+            callosity_dot_proto_dot_v1_dot_callosity__pb2.EditRequest.SerializeToString,
             callosity_dot_proto_dot_v1_dot_callosity__pb2.Change.FromString,
             options,
             channel_credentials,

@@ -3,83 +3,31 @@
 import signal
 import threading
 import time
-import urllib.request
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from queue import SimpleQueue
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from PIL import Image
 
 from callosity.benchmarks.process import server_process
 from callosity.engine import Engine, Upload
 from callosity.engine.backends import onnx_cpu
 from callosity.engine.errors import BusyError, ServerError
+from callosity.engine.images.reading import PhotoFile
 from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.proto.v1 import callosity_pb2_grpc as stubs
 from callosity.server import Client
+from callosity.server.queue import decoding
 from callosity.server.server import serving
 from callosity.server.settings import Settings
-from support import photo, sea
+from support import encoded, photo, sea
+from support.http import post
+from support.server import held_server, metric, until
 
 BULK = [("callosity-priority", "bulk")]
-
-
-class Gated:
-    def __init__(self):
-        backend = onnx_cpu.backend("cpu")
-        self.engine = Engine(
-            backend=replace(backend, limits=replace(backend.limits, lanes=1, photos=4))
-        )
-        self.gate, self.batches, observe = threading.Event(), [], self.engine.identifier.run
-
-        def gated(requests):
-            self.batches.append([request.name for request in requests])
-            assert self.gate.wait(60)
-            if "poison" in self.batches[-1]:
-                raise RuntimeError("a fault of ours")
-            return observe(requests)
-
-        self.engine.identifier.run = gated
-
-    def send(self, name, metadata=(), data=None, **options):
-        return self.stub.Identify.future(
-            pb.Photo(name=name, data=data or sea().data), metadata=metadata, **options
-        )
-
-    def metric(self, name):
-        with urllib.request.urlopen(f"http://{self.addresses.metrics}/metrics") as reply:
-            return sum(
-                float(line.split()[-1])
-                for line in reply.read().decode().splitlines()
-                if line.startswith(name)
-            )
-
-    def until_queued(self, count):
-        until(lambda: self.metric("callosity_queue_depth") == count)
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-@contextmanager
-def held_server(**settings):
-    """A server whose lane is stuck on a photo called "first" until the gate is set."""
-    server = Gated()
-    with serving([server.engine], Settings(port=0, metrics_port=0, **settings)) as server.addresses:
-        with grpc.insecure_channel(server.addresses.grpc) as channel:
-            server.stub = stubs.IdentifierStub(channel)
-            server.first = server.send("first")
-            until(lambda: server.batches)
-            try:
-                yield server
-            finally:
-                server.gate.set()
 
 
 def test_photos_of_separate_calls_share_a_batch():
@@ -108,10 +56,41 @@ def test_a_full_server_refuses_at_once_and_keeps_room_for_people():
 def test_bytes_are_bounded_too_yet_a_large_photo_gets_its_turn():
     large = sea().data + bytes(2_000_000)
     with held_server(max_megabytes=1) as server:
-        assert server.send("large", data=large).code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+        accepted = server.send("large", data=large)
+        server.until_queued(1)
+        assert server.send("small").code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+        assert post(server.addresses.http, "/v1/identify", sea().data)[0] == 429
         server.gate.set()
-        server.first.result()
-        assert server.send("large", data=large).code() is grpc.StatusCode.OK
+        assert accepted.code() is grpc.StatusCode.OK
+        assert server.send("small").code() is grpc.StatusCode.OK
+
+
+def test_large_photos_take_turns_and_hold_up_no_others(monkeypatch):
+    large = Upload("large", encoded(Image.new("RGB", (2000, 2000)), "PNG"))
+    size = PhotoFile.open(large).decoding_bytes
+    monkeypatch.setattr(decoding, "LANE_BYTES", size * 3 // 4)
+    monkeypatch.setattr(decoding, "LEAST_BYTES", 0)
+    backend, gate, started = onnx_cpu.backend("cpu"), threading.Event(), []
+    engine = Engine(backend=replace(backend, limits=replace(backend.limits, lanes=2)))
+    run = engine.identifier.run
+
+    def gated(requests):
+        if requests[0].name == "large":
+            started.append(requests)
+            assert gate.wait(60)
+        return run(requests)
+
+    engine.identifier.run = gated
+    with serving([engine], Settings(port=0, metrics_port=0)) as addresses:
+        with Client(addresses.grpc) as client, ThreadPoolExecutor(3) as pool:
+            calls = [pool.submit(client.identify, large) for _ in range(3)]
+            until(
+                lambda: started and metric(addresses, "callosity_held_bytes") == 3 * len(large.data)
+            )
+            assert client.identify(photo()).animals
+            assert (len(started), metric(addresses, "callosity_decoding_bytes")) == (1, size)
+            gate.set()
+            assert [call.result().animals for call in calls] == [()] * 3
 
 
 def test_a_stream_is_slowed_down_and_not_refused(engine):
@@ -140,15 +119,15 @@ def test_cancelled_and_expired_calls_cost_no_inference_and_free_their_room():
 
 
 def test_a_cancelled_enrolment_adds_nothing(curated):
-    seen, observe = threading.Semaphore(0), curated.identifier.run
-    curated.identifier.run = lambda requests: (observe(requests), seen.release())[0]
+    has_run, run = threading.Semaphore(0), curated.identifier.run
+    curated.identifier.run = lambda requests: (run(requests), has_run.release())[0]
     request = pb.EnrolRequest(individual="calf", photo=pb.Photo(data=photo(3).data))
     with serving([curated]) as addresses, grpc.insecure_channel(addresses.grpc) as channel:
         for _ in range(10):
             photos = SimpleQueue()
             call = stubs.CatalogStub(channel).Enrol.future(iter(photos.get, None))
             photos.put(request)
-            assert seen.acquire(timeout=30)
+            assert has_run.acquire(timeout=30)
             time.sleep(0.05)  # so that the server has nothing left to do but read
             call.cancel()
             photos.put(None)

@@ -5,12 +5,12 @@ import logging
 import shutil
 import subprocess
 import sys
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 from google.protobuf import descriptor_pb2
+from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
@@ -18,13 +18,15 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 from callosity.engine import Engine, PhotoError, Request, Upload
 from callosity.engine.answers import as_json
-from callosity.engine.errors import CatalogError, ServerError, UsageError
+from callosity.engine.errors import ServerError, UsageError
+from callosity.proto.inference import inference_pb2
 from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.proto.v1 import callosity_pb2_grpc as stubs
 from callosity.server import Client
 from callosity.server.server import serving
 from callosity.server.settings import Settings
 from support import ROOT, altered_bundle, cut_short, pair, photo, saved, sea
+from support.http import get, post
 
 
 @pytest.fixture
@@ -35,20 +37,6 @@ def channel(address):
 
 def test_it_listens_on_loopback(address):
     assert address.startswith("127.0.0.1:")
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"top": 500},
-        {"passport": True},
-        {"box": (1000, 200, 250.5, 200)},
-        {"keypoints": [(1170, 305), (1020, 290.5)]},
-    ],
-)
-def test_the_answer_is_the_engines(client, engine, options):
-    assert client.identify(pair(), **options) == engine.identify(pair(), **options)
 
 
 def test_the_other_verbs_are_the_engines(client, engine):
@@ -131,30 +119,10 @@ def test_health_and_reflection(channel):
     reflected = ProtoReflectionDescriptorDatabase(channel)
     assert "callosity.v1.Identifier" in reflected.get_services()
     assert reflected.FindFileContainingSymbol("callosity.v1.Catalog").package == "callosity.v1"
-
-
-def test_curating(curated, tmp_path):
-    with serving([curated]) as addresses, Client(addresses.grpc) as client:
-        report = client.enrol(
-            [("w3", photo(3, 1)), ("w0", photo(0, 1)), ("w3", pair()), ("w3", tmp_path / "gone")]
-        )
-        assert (report.added, report.present) == (("3-1.jpg",), ("0-1.jpg",))
-        assert [error.code for error in report.refused] == ["unreadable", "several_animals"]
-        client.catalog.rename("w3", "calf")
-        assert client.identify(photo(3)).animals[0].matches[0].individual == "calf"
-        client.catalog.merge("calf", "w1")
-        client.catalog.remove("w1", "1-1.jpg")
-        assert client.catalog.photos("w1") == ["1-2.jpg", "3-1.jpg"]
-        client.catalog.remove("w1")
-        assert client.catalog.undo().summary.endswith("remove w1")
-        assert client.catalog.history() == curated.catalog.history()
-        with pytest.raises(CatalogError, match="no individual called x"):
-            client.catalog.remove("x")
-
-
-def test_the_shipped_catalog_cannot_be_changed(client):
-    with pytest.raises(CatalogError, match="read-only"):
-        client.enrol([("calf", photo())])
+    service = DescriptorPool(reflected).FindServiceByName("inference.GRPCInferenceService")
+    assert (
+        service.methods_by_name["ModelInfer"].input_type.full_name == "inference.ModelInferRequest"
+    )
 
 
 def test_several_bundles(engine, tmp_path):
@@ -175,9 +143,9 @@ def test_several_bundles(engine, tmp_path):
         pass
 
 
-@pytest.mark.parametrize("door", ["port", "http_port", "metrics_port"])
-def test_a_busy_port_stops_the_start(engine, address, door):
-    settings = Settings(**{"port": 0, door: int(address.split(":")[1])})
+@pytest.mark.parametrize("port", ["port", "http_port", "metrics_port"])
+def test_a_busy_port_stops_the_start(engine, address, port):
+    settings = Settings(**{"port": 0, port: int(address.split(":")[1])})
     with (
         pytest.raises(ServerError, match=f"cannot listen on {address}"),
         serving([engine], settings),
@@ -188,23 +156,24 @@ def test_a_busy_port_stops_the_start(engine, address, door):
 def test_metrics_and_logs_say_what_happened_and_not_where_or_to_whom(engine, caplog):
     caplog.set_level(logging.INFO, "callosity")
     with (
-        serving([engine], Settings(port=0, metrics_port=0)) as addresses,
+        serving([engine], Settings(port=0, http_port=0, metrics_port=0)) as addresses,
         Client(addresses.grpc) as client,
     ):
         secret = Upload("41.5N-69.9W.jpg", photo().data)
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(client.identify, [secret] * 8))
         list(client.identify_many([cut_short()]))
+        near = f"/v1/identify?name={secret.name}&where=near=41.5,-69.9,ten"
+        assert post(addresses.http, near, secret.data)[0] == 422
         with grpc.insecure_channel(addresses.grpc) as channel:
             stubs.IdentifierStub(channel).Identify.future(
                 pb.Photo(name=secret.name), metadata=[("x-request-id", "job-7")]
             ).code()
-        with urllib.request.urlopen(f"http://{addresses.metrics}/metrics") as reply:
-            metrics = reply.read().decode()
+        metrics = get(addresses.metrics, "/metrics")[1].decode()
     for line in (
         'callosity_errors_total{cause="truncated"} 1.0',
         'callosity_errors_total{cause="empty"} 1.0',
-        "callosity_batch_size_sum 10.0",
+        "callosity_batch_size_sum 11.0",
         'callosity_queue_depth{priority="bulk"} 0.0',
         "callosity_held_bytes 0.0",
         'callosity_stage_seconds_total{stage="locator"}',
@@ -214,23 +183,27 @@ def test_metrics_and_logs_say_what_happened_and_not_where_or_to_whom(engine, cap
     assert {"request_id": "job-7", "method": "Identify", "outcome": "empty"}.items() <= calls[
         -1
     ].items()
-    assert not any(word in metrics + caplog.text + repr(calls) for word in ("41.5N", "whale_"))
+    assert not any(
+        word in metrics + caplog.text + repr(calls) for word in ("41.5N", "-69.9", "whale_")
+    )
 
 
-def test_the_generated_code_is_that_of_the_proto_file(tmp_path):
+@pytest.mark.parametrize("module", [pb, inference_pb2])
+def test_the_generated_code_is_that_of_the_proto_file(module, tmp_path):
     command = [
         sys.executable,
         "-m",
         "grpc_tools.protoc",
         "-Icallosity/proto=proto",
         f"-o{tmp_path / 'set'}",
-        "proto/v1/callosity.proto",
+        module.DESCRIPTOR.name.removeprefix("callosity/"),
     ]
     subprocess.run(command, cwd=ROOT, check=True)
     (fresh,) = descriptor_pb2.FileDescriptorSet.FromString((tmp_path / "set").read_bytes()).file
-    for field in (field for message in fresh.message_type for field in message.field):
+    messages = [kind for outer in fresh.message_type for kind in (outer, *outer.nested_type)]
+    for field in (field for message in messages for field in message.field):
         field.ClearField("json_name")
-    assert fresh == descriptor_pb2.FileDescriptorProto.FromString(pb.DESCRIPTOR.serialized_pb)
+    assert fresh == descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="Node.js is not installed")

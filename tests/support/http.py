@@ -10,18 +10,25 @@ def data_uri(upload):
     return f"data:image/jpeg;base64,{base64.b64encode(upload.data).decode()}"
 
 
-def post(address, path, body, headers=None, tls=None, method="POST"):
+def exchange(address, path, body, headers=None, tls=None, method="POST"):
+    """The status, the content and the headers. A dict is sent as JSON, and JSON comes back read."""
     connection = (
-        http.client.HTTPSConnection(address, context=tls)
+        http.client.HTTPSConnection(address, context=tls, timeout=60)
         if tls
-        else http.client.HTTPConnection(address)
+        else http.client.HTTPConnection(address, timeout=60)
     )
     with closing(connection):
         connection.request(
-            method, path, body if isinstance(body, bytes) else json.dumps(body), headers or {}
+            method, path, json.dumps(body) if isinstance(body, dict) else body, headers or {}
         )
         reply = connection.getresponse()
-        content = reply.read()
-        return reply.status, json.loads(content) if "json" in reply.headers[
-            "Content-Type"
-        ] else content
+        content, is_json = reply.read(), "json" in reply.headers.get("Content-Type", "")
+        return reply.status, json.loads(content) if is_json else content, reply.headers
+
+
+def post(*arguments, **options):
+    return exchange(*arguments, **options)[:2]
+
+
+def get(address, path, headers=None):
+    return post(address, path, None, headers, method="GET")

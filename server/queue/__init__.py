@@ -1,0 +1,1 @@
+"""The one queue behind every way in, and the bounds on what it holds."""
