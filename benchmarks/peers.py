@@ -18,7 +18,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import timm
 import torch
@@ -35,7 +34,6 @@ from callosity.engine.backends import onnx_cpu
 from callosity.engine.backends.graph import fp32_graph
 from callosity.engine.bundles.bundle import Bundle, sha256
 from callosity.engine.errors import ServerError
-from callosity.engine.images import jpeg
 from callosity.engine.runtime.cores import usable_cores
 
 Identify = Callable[[Upload], dict[str, Any]]
@@ -62,7 +60,6 @@ def compare_peers(
         speed = {"photos_per_s": busy.photos_per_s, "lone_p50_ms": lone.p50_ms}
         return {"system": name, **speed, "same_answers": f"{sum(same)} of {len(same)}"}
 
-    yield from _cpu_times(engine, photos)
     arguments = ["--models", str(bundle.folder), "--device", "cpu"]
     with server_process(arguments) as server, triton.InferenceServerClient(server.grpc) as client:
         yield measured("Callosity", partial(_identify, client, bundle.manifest.name))
@@ -88,30 +85,6 @@ def _same(answer: dict[str, Any], wanted: dict[str, Any]) -> bool:
         for match in own["matches"][:1]
         if match["probability"] > 0.25
     )
-
-
-def _cpu_times(engine: Engine, photos: Sequence[Upload]) -> Iterator[Row]:
-    """Means for one thread. The floor is entropy decoding and the networks, with nothing else."""
-
-    def mean_ms(work: Callable[[Upload], object]) -> float:
-        start = time.process_time()
-        for photo in [*photos] * 3:
-            work(photo)
-        return (time.process_time() - start) * 1000 / 3 / len(photos)
-
-    def shrink(photo: Upload) -> None:
-        pixels = cv2.imdecode(np.frombuffer(photo.data, np.uint8), cv2.IMREAD_COLOR)
-        cv2.resize(np.asarray(pixels), (384, 256), interpolation=cv2.INTER_AREA)
-
-    before = engine.identifier.stopwatch.seconds()
-    yield {"system": "Callosity, in process", "cpu_ms": mean_ms(engine.identify)}
-    after, roles = engine.identifier.stopwatch.seconds(), engine.bundle.manifest.networks
-    networks_ms = sum(after.get(r, 0) - before.get(r, 0) for r in roles) * 1000 / 3 / len(photos)
-    yield {
-        "system": "the floor",
-        "cpu_ms": networks_ms + mean_ms(lambda p: jpeg.is_flawless(p.data)),
-    }
-    yield {"system": "OpenCV, only to decode and shrink", "cpu_ms": mean_ms(shrink)}
 
 
 def _identify(client: Any, model: str, photo: Upload) -> dict[str, Any]:
