@@ -158,7 +158,7 @@ def _number(occasion: str) -> int:
 
 def _csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     text = io.StringIO()
-    sheet = csv.DictWriter(text, columns, lineterminator="\n")
+    sheet = csv.DictWriter(text, columns)
     sheet.writeheader()
     for row in rows:
         sheet.writerow({c: as_text_cell(v) if isinstance(v, str) else v for c, v in row.items()})
