@@ -97,6 +97,10 @@ class Sqlite(Database):
     ) -> Iterator[sqlite3.Connection]:
         if not (create or os.path.isfile(self._file)):
             raise self.missing()
+        if write and not create and not os.access(self._file, os.W_OK):
+            raise CatalogError(
+                f"{self.location} is read-only; callosity catalog backup makes a copy to change"
+            )
         # Even a reader opens it writable if it can, to roll back what a killed writer left.
         mode = "rwc" if create else "ro" if self._read_only else "rw"
         uri = f"{self._file.as_uri()}?mode={mode}"
