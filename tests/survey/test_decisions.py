@@ -173,12 +173,12 @@ def test_merges_and_splits_last_and_can_be_undone(book, keeper, card, out):
     assert (frames(), confirmed(out)[1]) == ({1: 2, 2: 1, 3: 1, 4: 1}, "w0")
 
 
-def test_key_points_can_be_moved_but_not_onto_water_or_another_whale(book, keeper):
+def test_key_points_can_be_moved_but_not_swapped_or_onto_another_whale(book, keeper):
     decide(book, 3, "match", "w0")
     ann, encounter = Reviewer(book, "ann"), book.encounter(3)
     sighting, before = encounter.shown.id, encounter.shown.finding.pose
-    with pytest.raises(PhotoError, match="no head"):
-        ann.move_keypoints(sighting, encounter.version, [[1480, 560], [1480, 430]])
+    with pytest.raises(PhotoError, match="swapped"):
+        ann.move_keypoints(sighting, encounter.version, before[::-1])
     other = max(PAIR, key=lambda each: np.abs(each.pose - before).sum())
     with pytest.raises(ConflictError, match="animal of encounter 4"):
         ann.move_keypoints(sighting, encounter.version, other.pose)
