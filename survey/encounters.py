@@ -48,8 +48,7 @@ class Encounter:
     ) -> "Encounter":
         """From all the animals of each of its photos."""
         own = [s for animals in photos for s in animals if s.encounter == number]
-        checksums = {each for s in own for each in (s.photo.checksum, s.photo.stand_in) if each}
-        candidates, rankings = ranker(checksums), dict[int, Ranking]()
+        candidates, rankings = ranker(checksums_of(own)), dict[int, Ranking]()
         for animals in photos:
             size = animals[0].photo.size or Size(1, 1)
             ranked = candidates.in_photo([sighting.finding for sighting in animals], size)
@@ -74,6 +73,11 @@ class Encounter:
     def summary(self) -> tuple[int, int, str | None, float | None, float, str]:
         """What the journal keeps for its `EncounterRow`."""
         return self.shown.id, len(self.sightings), *guess_of(self.ranking), "\n".join(self.watched)
+
+
+def checksums_of(sightings: Sequence[Sighting]) -> set[str]:
+    """All that a catalog may know their photos by."""
+    return {each for s in sightings for each in (s.photo.checksum, s.enrolled_checksum) if each}
 
 
 def guess_of(ranking: Ranking) -> tuple[str | None, float | None, float]:

@@ -27,6 +27,8 @@ class _Open:
 
     number: int
     until_s: float = -math.inf
+    is_settled: bool = False
+    """Whether it has sightings from an earlier grouping, and so must keep its number."""
     label: str = ""
     direction: Vector | None = None
     """The unit mean of its embeddings."""
@@ -106,7 +108,7 @@ class _Grouper:
         sightings = self._sightings("photos.id = ? AND NOT grouped", photo)
         joined = {} if clock_s is None else self._pairs(self._near(clock, clock_s), sightings)
         for sighting in sightings:
-            encounter = joined.get(sighting) or _Open(self._number_for(sighting))
+            encounter = self._numbered(joined.get(sighting), sighting)
             encounter.add(sighting)
             if clock_s is not None:
                 encounter.until_s = max(encounter.until_s, clock_s + self._gap_s)
@@ -132,7 +134,7 @@ class _Grouper:
         return near
 
     def _reopened(self, number: int) -> _Open:
-        self._open[number] = encounter = _Open(number)
+        self._open[number] = encounter = _Open(number, is_settled=True)
         for sighting in self._sightings(f"encounter = ? AND {LIVE}", number):
             encounter.add(sighting)
         return encounter
@@ -150,15 +152,22 @@ class _Grouper:
                 pairs[sighting] = encounter
         return pairs
 
-    def _number_for(self, first: Sighting) -> int:
-        """The number that it had before, unless another encounter has kept that."""
+    def _numbered(self, encounter: _Open | None, joining: Sighting) -> _Open:
+        """After a regrouping, it takes the lowest free number that its sightings had before."""
         before = self._journal.row(
             "SELECT encounter FROM sightings WHERE id = ? AND encounter IS NOT NULL AND NOT EXISTS "
             "(SELECT 1 FROM sightings AS other WHERE other.encounter = sightings.encounter "
             "AND other.grouped)",
-            first.id,
+            joining.id,
         )
-        return before[0] if before else new_encounter(self._journal)
+        if encounter is None:
+            return _Open(before[0] if before else new_encounter(self._journal))
+        if before and before[0] < encounter.number and not encounter.is_settled:
+            query = "UPDATE sightings SET encounter = ? WHERE encounter = ? AND grouped"
+            self._journal.db.execute(query, [before[0], encounter.number])
+            del self._open[encounter.number]
+            encounter.number = before[0]
+        return encounter
 
     def _sightings(self, condition: str, *values: object) -> list[Sighting]:
         return records.sightings(self._journal, self._model, condition, *values)

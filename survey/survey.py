@@ -96,6 +96,8 @@ class Survey:
         places.unlist_others(self.book.journal, self.folder, set(names))
 
     def forget_absent(self) -> None:
+        if not self.book.journal.row("SELECT 1 FROM places WHERE listed"):
+            raise UsageError(f"{self.folder} is empty, so all would be forgotten: is it mounted?")
         places.forget_unlisted(self.book.journal)
 
     def pending(self, files: Mapping[str, Stamp]) -> list[Job]:

@@ -81,8 +81,9 @@ class Change:
         for number in filter(None, (before.encounter, after.encounter)):
             self._touch(number)
         self._journal.db.execute(
-            "UPDATE sightings SET finding = ?, encounter = ?, decision = ?, reviewed = 1, "
-            "grouped = grouped OR ? WHERE id = ?",
+            "UPDATE sightings SET finding = ?1, encounter = ?2, decision = ?3, reviewed = 1, "
+            "enrolled = iif((finding, decision) IS (?1, ?3), enrolled, NULL), "
+            "grouped = grouped OR ?4 WHERE id = ?5",
             [*after, moved.get("encounter") is not None, sighting],
         )
 

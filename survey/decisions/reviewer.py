@@ -168,8 +168,7 @@ class Reviewer:
     ) -> None:
         book, crop = self._book, self._book.crop(sighting.id)
         held = book.catalog.holding(crop) if book.catalog and crop else None
-        fed_back = held and (held.decision or held.individual == sighting.individual)
-        if held and held.individual != name and not fed_back:
+        if held and held.individual != name and not held.decision:
             raise ConflictError(
                 f"the catalog has this very head as {held.individual}: "
                 "correct it there, with callosity catalog move"

@@ -81,7 +81,7 @@ def _stand_in(
         return None
     query = "SELECT time, found FROM results WHERE file = ? ORDER BY frame"
     results = sha256(repr(old.execute(query, [file]).fetchall()).encode()).encode()
-    stand_in = f"crc32-{crc32:08x}-{job.stamp.size}"
+    stand_in = f"{schema.STAND_IN}{crc32:08x}-{job.stamp.size}"
     twins = given.setdefault(stand_in, {})
     return twins.setdefault(results, f"{stand_in}-{len(twins)}" if twins else stand_in)
 

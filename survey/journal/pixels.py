@@ -17,6 +17,7 @@ from callosity.engine.images.reading import load
 from callosity.survey import video
 from callosity.survey.journal import places
 from callosity.survey.journal.records import Photo, Sighting
+from callosity.survey.journal.schema import STAND_IN
 from callosity.survey.journal.store import Journal
 
 FRAMES = "frames"
@@ -27,7 +28,7 @@ def plain_stem(photo: Photo) -> str:
     """For a copy: like the photo's name, but safe anywhere, and no other photo's."""
     stem = re.sub(r"[^A-Za-z0-9_.-]+", "_", PurePosixPath(photo.name).stem).lstrip("_.-") or "photo"
     moment = "" if photo.video_s is None else f"-{photo.video_s:.3f}"
-    checksum = (photo.checksum or "").removeprefix("crc32-")
+    checksum = (photo.checksum or "").removeprefix(STAND_IN)
     return f"{stem[:_STEM_LENGTH]}{moment}-{checksum[:8]}"
 
 

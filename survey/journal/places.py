@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from callosity.survey.journal.schema import STAND_IN
 from callosity.survey.journal.store import Journal
 from callosity.survey.results import OK, PASSING, WHOLE, Checksums, Job, Stamp, checksums
 
@@ -137,7 +138,7 @@ def find(journal: Journal, photo: int, out: Path) -> Path | None:
         for path in (Path(where), out / os.path.relpath(where, before or out)):
             if (now := Stamp.of(path)).size != stamp.size:
                 continue
-            if now == stamp and not checksum.startswith("crc32"):
+            if now == stamp and not checksum.startswith(STAND_IN):
                 return path
             if (sums := checksums(path)) and (
                 sums.sha256 == checksum or _of_format_1(journal, path, now.size, sums) == file

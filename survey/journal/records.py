@@ -34,9 +34,7 @@ class Photo:
     path: str
     """Where it was last seen. `Logbook.original` checks that it is still there."""
     checksum: str | None
-    """The SHA-256 of the file, or of the frame as a JPEG."""
-    stand_in: str | None
-    """For a photo of format 1: what took the checksum's place until the file was met again."""
+    """The SHA-256 of the file, or of the frame as a JPEG. See `schema.STAND_IN`."""
     status: str
     message: str
     time: datetime | None
@@ -74,6 +72,9 @@ class Sighting:
     finding_id: int
     decision: Decision | None
     enrolled: str | None
+    """The key that a catalog last took it under."""
+    enrolled_checksum: str | None
+    """What that catalog knows its photo by."""
 
     @property
     def individual(self) -> str | None:
@@ -115,7 +116,7 @@ SIGHTINGS = (
     "LEFT JOIN decisions ON decisions.id = sightings.decision"
 )
 PHOTO_COLUMNS = (
-    "photos.id, places.name, path, coalesce(frame_checksum, checksum), stand_in, status, message, "
+    "photos.id, places.name, path, coalesce(frame_checksum, checksum), status, message, "
     "photos.time, latitude, longitude, video_ms, photos.width, photos.height, orientation"
 )
 _DECISION_COLUMNS = (
@@ -123,7 +124,7 @@ _DECISION_COLUMNS = (
     "catalog, unversioned, notes"
 )
 _BOX_COLUMNS = "x, y, findings.width, findings.height"
-_PHOTO, _DECISION, _REST = slice(14), slice(14, 24), slice(24, None)
+_PHOTO, _DECISION, _REST = slice(13), slice(13, 23), slice(23, None)
 
 
 def photos(journal: Journal, condition: str, *values: object) -> Iterator[Photo]:
@@ -135,8 +136,9 @@ def sightings(journal: Journal, model: str, condition: str, *values: object) -> 
     """In order of time. Only the embeddings that `model` made are given, as no others compare."""
     query = (
         f"SELECT {PHOTO_COLUMNS}, {_DECISION_COLUMNS}, sightings.id, "
-        f"iif(grouped, encounter, 0), finding, enrolled, {_BOX_COLUMNS}, score, quality, label, "
-        f"area, from_head, clarity, iif(model = ?, vector, NULL) FROM {SIGHTINGS} "
+        f"iif(grouped, encounter, 0), finding, enrolled, enrolled_checksum, {_BOX_COLUMNS}, "
+        "score, quality, label, area, "
+        f"from_head, clarity, iif(model = ?, vector, NULL) FROM {SIGHTINGS} "
         f"WHERE {condition} ORDER BY {BY_TIME}, sightings.id"
     )
     return [_sighting(row) for row in journal.rows(query, model, *values)]
@@ -174,11 +176,11 @@ def encounter_rows(journal: Journal) -> Iterator[EncounterRow]:
 
 def as_photo(row: Sequence[Any]) -> Photo:
     """From `PHOTO_COLUMNS`."""
-    number, name, path, checksum, stand_in, status, message, time = row[:8]
-    latitude, longitude, video_ms, width, height, orientation = row[8:]
+    number, name, path, checksum, status, message, time = row[:7]
+    latitude, longitude, video_ms, width, height, orientation = row[7:]
     return Photo(
         *(number, printable(os.fsdecode(name)), os.fsdecode(path)),
-        *(checksum, stand_in, status, message),
+        *(checksum, status, message),
         time=time and datetime.fromisoformat(time),
         latitude=latitude,
         longitude=longitude,
@@ -197,8 +199,8 @@ def _decision(row: Sequence[Any]) -> Decision | None:
 
 
 def _sighting(row: Sequence[Any]) -> Sighting:
-    number, encounter, finding_id, enrolled, *box = row[_REST][:8]
-    score, quality, label, area, from_head, clarity, vector = row[_REST][8:]
+    number, encounter, finding_id, enrolled, checksum, *box = row[_REST][:9]
+    score, quality, label, area, from_head, clarity, vector = row[_REST][9:]
     finding = Finding(
         *(Box(*box), score, Quality(quality), label, area),
         from_head=from_head and np.frombuffer(from_head, "<f8").reshape(3, 3),
@@ -206,4 +208,4 @@ def _sighting(row: Sequence[Any]) -> Sighting:
         embedding=vector and np.frombuffer(vector, "<f4"),
     )
     photo, decision = as_photo(row[_PHOTO]), _decision(row[_DECISION])
-    return Sighting(number, photo, encounter, finding, finding_id, decision, enrolled)
+    return Sighting(number, photo, encounter, finding, finding_id, decision, enrolled, checksum)

@@ -8,6 +8,8 @@ they were, which is what lets it be undone.
 FILE = "journal.sqlite"
 FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"CalJ")
+STAND_IN = "crc32-"
+"""Starts what stands for the SHA-256 of a file of format 1, until the file is met again."""
 
 SCHEMA = (
     """CREATE TABLE survey (
@@ -20,7 +22,7 @@ SCHEMA = (
         checksum TEXT UNIQUE, -- SHA-256, or else the stand-in; null if it could not be read
         size INTEGER NOT NULL,
         crc32 INTEGER, -- until the SHA-256 of a file of format 1 is known
-        stand_in TEXT, -- what such a file was called in catalogs and exports meanwhile
+        stand_in TEXT, -- what such a file was called in exports meanwhile
         place INTEGER, -- the one that it goes by
         clock_shift_s REAL NOT NULL DEFAULT 0,
         zone TEXT,
@@ -72,7 +74,8 @@ SCHEMA = (
         decision INTEGER,
         grouped INTEGER NOT NULL DEFAULT 0, -- if not, `encounter` is only where it was before
         reviewed INTEGER NOT NULL DEFAULT 0, -- then no later model moves or drops it
-        enrolled TEXT -- the key that a catalog last took it under
+        enrolled TEXT, -- the key that a catalog last took it under
+        enrolled_checksum TEXT -- what that catalog knows the photo by
     )""",
     """CREATE TABLE findings (
         id INTEGER PRIMARY KEY AUTOINCREMENT,

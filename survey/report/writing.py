@@ -13,7 +13,7 @@ from callosity.survey.journal import pixels
 from callosity.survey.journal.opening import REPORT_LOCK
 from callosity.survey.journal.store import locked
 from callosity.survey.logbook import Logbook
-from callosity.survey.report import exports, wildbook
+from callosity.survey.report import exports, page, wildbook
 from callosity.survey.tables import geojson, table
 
 
@@ -38,6 +38,7 @@ def write_report(book: Logbook) -> Summary:
             remove_leftovers(folder)
         counts = _write_tables(book)
         counts.update(wildbook.write_workbooks(book))
+        page.write_page(book)
         counts.update(book.counts(), enrolled=len(enrolled.added))
     return Summary(counts, problems)
 

@@ -44,7 +44,9 @@ def test_a_journal_of_format_1_opens_whole_and_is_kept(tmp_path):
         assert (whale.name, whale.latitude, sighting.finding.quality) == ("a.jpg", 42, "good")
         assert (broken.status, len(book.encounter(1).ranking.matches)) == ("truncated", 5)
         assert book.scene(whale.id)[:2] == book.crop(sighting.id).jpeg[:2] == b"\xff\xd8"
-    assert (tmp_path / "journal-1.sqlite").read_bytes() == (RELEASED / "journal-1.sqlite").read_bytes()
+    assert (tmp_path / "journal-1.sqlite").read_bytes() == (
+        RELEASED / "journal-1.sqlite"
+    ).read_bytes()
 
 
 def test_its_encounters_keep_their_numbers_and_decisions_when_the_card_is_tidied(keeper, card, out):
@@ -54,15 +56,23 @@ def test_its_encounters_keep_their_numbers_and_decisions_when_the_card_is_tidied
     for path in list(card.glob("*.*")):
         path.rename(card / "day" / path.name.lower())
     assert survey(keeper, card, out).problems == []
-    assert (cells(out / "encounters.csv", "encounter", "frames", "time"), confirmed(out)) == (before, NAMES)
+    assert (cells(out / "encounters.csv", "encounter", "frames", "time"), confirmed(out)) == (
+        before,
+        NAMES,
+    )
     assert dict(cells(out / "photos.csv", "photo", "sha256"))["day/img_1.jpg"] == sha256(
         (card / "day" / "img_1.jpg").read_bytes()
     )
     assert set(cells(out / "photos.csv", "in_folder")) == {("yes",)}
-    assert (enrolled(keeper.catalog), (out / "decisions-1.csv").read_bytes()) == (["Ada", "w1"], sheet)
+    assert (enrolled(keeper.catalog), (out / "decisions-1.csv").read_bytes()) == (
+        ["Ada", "w1"],
+        sheet,
+    )
 
 
-def test_its_decisions_enrol_the_photos_that_were_reviewed_and_not_the_next_cards(keeper, card, out):
+def test_its_decisions_enrol_the_photos_that_were_reviewed_and_not_the_next_cards(
+    keeper, card, out
+):
     sheet = (out / "decisions.csv").read_bytes()
     for number in (1, 2, 3):
         saved(card, photo(4, number), f"IMG_{number}.jpg")
@@ -109,6 +119,8 @@ def test_a_kill_during_the_migration_leaves_the_old_journal(keeper, card, out, m
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patched.setattr(migration, "_findings", killed)
         survey(keeper, card, out)
-    assert (out / "journal.sqlite").read_bytes() == (REVIEWED / "results/journal.sqlite").read_bytes()
+    assert (out / "journal.sqlite").read_bytes() == (
+        REVIEWED / "results/journal.sqlite"
+    ).read_bytes()
     survey(keeper, card, out)
     assert (confirmed(out), list(out.glob(".*"))) == (NAMES, [])

@@ -104,7 +104,10 @@ def test_a_row_never_lands_on_the_next_cards_whale(sheet, keeper, card, out):
     for number, name in enumerate(("c.jpg", "next.jpg"), 1):  # at the very same place
         shot(card, name, variant(photo(7), number), f"1{2 * number}:00:00")
     (problem,) = survey(keeper, card, out).problems
-    assert ("'Early' for next.jpg" in problem, confirmed(out)) == (True, {1: "", 2: "Ada", 3: "", 4: ""})
+    assert ("'Early' for next.jpg" in problem, confirmed(out)) == (
+        True,
+        {1: "", 2: "Ada", 3: "", 4: ""},
+    )
     assert cells(sheet, "individual", "sha256") == [("Ada", stranger["sha256"]), ("Early", "")]
 
     write_rows(sheet, [typed_row(stranger, "new", "Bea")])

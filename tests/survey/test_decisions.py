@@ -51,6 +51,8 @@ def test_confirming_enrols_with_the_card_gone_and_undoing_takes_it_back(book, ke
         Reviewer(book, "ann").undo(first.id)
     Reviewer(book, "ann").undo(second.id)
     assert (enrolled(keeper.catalog), book.encounter(2).decision.author) == (["Ada"], "ann")
+    Reviewer(book, "ann").undo(decide(book, 2, None).id)
+    assert enrolled(keeper.catalog) == ["Ada"]
     Reviewer(book, "ann").undo(first.id)
     assert (enrolled(keeper.catalog), book.encounter(2).decision) == ([], None)
 

@@ -37,7 +37,7 @@ def test_one_animals_frames_close_in_time_are_one_encounter(keeper, card, out):
     assert found() == [("1", "w0", "2"), ("2", "w1", "2"), ("3", "w0", "1")]
     features = json.loads((out / "encounters.geojson").read_text())["features"]
     assert [feature["geometry"]["coordinates"] for feature in features] == [[-70, 42]] * 3
-    shot(card, "earlier.jpg", photo(2, 3), "09:00:00"), shot(card, "1.jpg", photo(1, 4), "09:59:00")
+    shot(card, "earlier.jpg", photo(2, 3), "09:00:00"), shot(card, "1.jpg", photo(1, 4), "10:00:08")
     assert found() == [("1", "w0", "2"), ("2", "w1", "3"), ("3", "w0", "1"), ("4", "w2", "1")]
     assert found(gap_s=300) == [("1", "w0", "3"), ("2", "w1", "3"), ("4", "w2", "1")]
 
@@ -55,7 +55,14 @@ def test_video_is_sampled_with_time_stamps_and_resumed(keeper, scenes, card, out
     with closing(Survey(keeper, card, out, Settings(twice))) as job:
         results = job.run(job.plan()[1])
         assert [next(results).frame for _ in range(3)] == [0, 1, 2]
-    assert [frame for _, frame in survey(keeper, card, out, method=twice).done] == [3, 4, 5, 6, 7, -1]
+    assert [frame for _, frame in survey(keeper, card, out, method=twice).done] == [
+        3,
+        4,
+        5,
+        6,
+        7,
+        -1,
+    ]
     assert survey(keeper, card, out, method=twice).done == []
     assert survey(keeper, card, out).counts["in_utc"] == 4
     table = rows(out / "photos.csv")
@@ -83,7 +90,11 @@ def test_turned_cut_and_false_videos(engine, scenes, card, out):
     table = cells(out / "photos.csv", "photo", "status")
     *frames, end = (status for name, status in table if name == "cut.mkv")
     assert (set(frames), end in {"truncated", "corrupt"}) == ({"ok"}, True)
-    assert table[-4:-1] == [("empty.mov", "empty"), ("list.mp4", "corrupt"), ("pipe.mp4", "unreadable")]
+    assert table[-4:-1] == [
+        ("empty.mov", "empty"),
+        ("list.mp4", "corrupt"),
+        ("pipe.mp4", "unreadable"),
+    ]
     (row,) = (r for r in rows(out / "sightings.csv") if r["photo"] == "turned.mov")
     centre = [int(row["x"]) + int(row["width"]) / 2, int(row["y"]) + int(row["height"]) / 2]
     assert centre == pytest.approx(whale(0, 1).pose.mean(axis=0), abs=40)

@@ -59,7 +59,9 @@ class Season:
             row = self.random.choice(book.encounters())
             known = self.random.choice(self.keeper.gallery().names)
             new = f"calf {next(self.serial)}"
-            verdict, name = self.random.choice([("match", known), ("new", new), ("unusable", ""), (None, "")])
+            verdict, name = self.random.choice(
+                [("match", known), ("new", new), ("unusable", ""), (None, "")]
+            )
             if self.random.random() < 0.3:  # killed before it reaches the catalog
                 patch.setattr(reviewer, "update_catalog", killed)
             with suppress(KeyboardInterrupt):
@@ -93,8 +95,12 @@ class Season:
         assert survey(self.keeper, self.card, self.out).problems == []
         table = {row["sha256"]: row for row in rows(self.out / "sightings.csv")}
         decided = {key: name for key, name in self.decided.items() if name is not None}
-        assert {k: row["confirmed_individual"] for k, row in table.items() if row["decision"]} == decided
-        held = [(entry.sha256, entry.individual) for entry in self.keeper.catalog.decided().values()]
+        assert {
+            k: row["confirmed_individual"] for k, row in table.items() if row["decision"]
+        } == decided
+        held = [
+            (entry.sha256, entry.individual) for entry in self.keeper.catalog.decided().values()
+        ]
         assert sorted(held) == sorted((key, name) for key, name in decided.items() if name)
         numbers = {key: row["encounter"] for key, row in table.items()}
         assert self.numbers.items() <= numbers.items()

@@ -29,7 +29,9 @@ def workbook(path):
 def test_only_confirmed_names_and_no_empty_column(keeper, card, out):
     shot(card, "=a.jpg", pair()), shot(card, "b.jpg", photo(2, 3), "12:00:00")
     survey(keeper, card, out, wildbook=RIGHT_WHALE)
-    assert not {"locationID", "MarkedIndividual.individualID"} & set(workbook(out / "wildbook.xlsx")[0])
+    assert not {"locationID", "MarkedIndividual.individualID"} & set(
+        workbook(out / "wildbook.xlsx")[0]
+    )
     with logbook(keeper, out) as book:
         decide(book, 2, "new", "=1+1"), decide(book, 3, "unusable")
     assert survey(keeper, card, out, wildbook=RIGHT_WHALE).counts["incomplete"] == 0
@@ -59,10 +61,15 @@ def test_photos_that_it_cannot_take_or_tell_apart_are_copied(keeper, card, out):
     assert (len({name.lower() for name in names}), "," in "".join(names)) == (6, False)
     assert {row["mediaAsset0.iaClass"] for row in table} == {"right_whale_head"}
     copies = out / "wildbook-photos"
-    assert [(copies / name).read_bytes() for name in names[:3]] == [photo(i).data for i in (1, 2, 3)]
+    assert [(copies / name).read_bytes() for name in names[:3]] == [
+        photo(i).data for i in (1, 2, 3)
+    ]
     for row in table[4:]:
         image = Image.open(copies / row["mediaAsset0"])
-        assert (image.format, np.abs(np.asarray(image, int) - pixels()).mean() < 5) == ("JPEG", True)
+        assert (image.format, np.abs(np.asarray(image, int) - pixels()).mean() < 5) == (
+            "JPEG",
+            True,
+        )
         box = list(map(int, row["mediaAsset0.bbox"].split(",")))
         assert box == pytest.approx(keeper.identify(photo()).animals[0].box, abs=20)
 
@@ -72,7 +79,9 @@ def test_at_most_200_rows_with_each_photos_animals_together(keeper, card, out):
     with closing(Survey(keeper, card, out)) as job:
         _, two = job.run(job.plan()[1])
         for number in range(2, 102):
-            job.record(replace(two, job=replace(two.job, name=f"{number:03}.jpg"), checksum=f"{number}"))
+            job.record(
+                replace(two, job=replace(two.job, name=f"{number:03}.jpg"), checksum=f"{number}")
+            )
         job.finish()
     assert [len(workbook(out / name)) for name in ("wildbook.xlsx", "wildbook-2.xlsx")] == [199, 4]
     survey(keeper, card, out, forget=True)
