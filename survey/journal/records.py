@@ -43,6 +43,7 @@ class Photo:
     video_s: float | None
     size: Size | None
     orientation: int | None
+    stand_in = None  # TEMPORARY
 
 
 @dataclass(frozen=True)
