@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from callosity.engine.answers import BundleInfo
     from callosity.engine.catalog.database import Location
     from callosity.server import Client
-    from callosity.server.client import RemoteCatalog
+    from callosity.server.remote_catalog import RemoteCatalog
 
 TRAINING_MODULES = ("torch", "torchvision", "timm", "onnx", "onnxscript", "cachetools")
 

@@ -16,7 +16,7 @@ from callosity.cli.output import counted, note, print_json, print_line, print_ro
 
 if TYPE_CHECKING:
     from callosity.engine.catalog.store import Catalog
-    from callosity.server.client import RemoteCatalog
+    from callosity.server.remote_catalog import RemoteCatalog
 
 
 class Format(StrEnum):

@@ -44,10 +44,6 @@ def enrol(catalog: Catalog, chain: IdentifyChain, photos: Iterable[Enrollable]) 
 
 def as_entry(enrolment: Enrolment, seen: EmbeddedPhoto | PhotoError) -> Entry | PhotoError:
     """From what the chain made of `enrolment.request`."""
-    if isinstance(enrolment, str):  # TEMPORARY
-        if isinstance(seen, PhotoError):
-            return seen
-        enrolment = Enrolment(enrolment, seen.request)
     return PhotoError.caught(lambda result: _entry(enrolment, result), seen)
 
 

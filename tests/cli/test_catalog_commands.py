@@ -5,9 +5,10 @@ import pytest
 from typer.testing import CliRunner
 
 from callosity.cli.main import app
-from callosity.engine import Catalog
+from callosity.engine import Catalog, Engine
 from callosity.engine.bundles.bundle import sha256
 from callosity.engine.errors import UsageError
+from callosity.server.server import serving
 from support import photo, saved, sea, stamped, whale
 from support.catalogs import contents
 from support.postgres import running_postgres
@@ -84,7 +85,7 @@ def test_from_a_sheet_to_a_capture_history(sheet, location, tmp_path):
     again = ["--catalog", tmp_path / "again.sqlite"]
     call("catalog", "add", tmp_path / "record.csv", *again)
     assert call("catalog", "export", *again).stdout == (tmp_path / "record.csv").read_text()
-    assert "41.5" not in call("catalog", "log", *catalog).stdout.replace(":41.5", "")
+    assert "70.25" not in call("catalog", "log", *catalog).stdout
 
 
 def test_a_doubtful_photo_and_a_twin_name_go_in_on_the_users_word(tmp_path):
@@ -119,6 +120,29 @@ def test_decisions_enrol_the_reviewed_photo_and_not_the_next_cards(engine, tmp_p
     call("catalog", "add", out / "decisions.csv", "--catalog", path)
     assert contents(Catalog(path)) == {"Alba": 1}
     assert Catalog(path).record()[0].sha256 == sha256(reviewed)
+
+
+def test_a_server_keeps_the_record_as_a_file_does(engine, sheet, tmp_path):
+    served = Engine.sharing(engine.chain, Catalog.create(tmp_path / "served"))
+    commands = [
+        ["edit", "0123", "death=2025"],
+        ["edit", "0123", "--photo", tmp_path / "c.jpg", "position=44.6,-66.5"],
+        ["move", "Snow Cone", "Calf", "--photo", tmp_path / "b.jpg"],
+        ["show", "0123"],
+        ["export"],
+    ]
+    with serving([served]) as addresses:
+        said = []
+        for place in (["--catalog", tmp_path / "local"], ["--server", addresses.grpc]):
+            said.append([call("catalog", "add", sheet, "--attribute", "pod", *place, status=1)])
+            said[-1] += [call("catalog", *command, *place) for command in commands]
+            asked = ["identify", tmp_path / "a.jpg", *place, "--where"]
+            with pytest.raises(UsageError, match="no 'colour' to filter by"):
+                call(*asked, "colour=red")
+            said[-1].insert(0, call(*asked, "sex=male"))
+    local, remote = ([result.stdout for result in results] for results in said)
+    assert remote == local
+    assert "44.6" in remote[-1]
 
 
 def test_an_export_never_takes_the_catalogs_place(tmp_path):

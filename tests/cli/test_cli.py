@@ -242,7 +242,14 @@ def test_doctor():
 def test_bench_reports_every_interface_and_stage(tmp_path):
     rows = json_lines(run("bench", saved(tmp_path, photo()), "--seconds", 0.2, "--json"))
     lone = [row for row in rows if row["load"] == "lone photo"]
-    assert [row["interface"] for row in lone] == ["in process", "gRPC", "HTTP"]
+    assert [row["interface"] for row in lone] == [
+        "in process",
+        "gRPC",
+        "Open Inference, gRPC",
+        "HTTP",
+        "Open Inference, REST",
+        "Wildbook",
+    ]
     for row in lone:
         assert 0 < row["p50_ms"] <= row["p95_ms"] <= row["p99_ms"]
         assert row["peak_mb"] > 0
