@@ -38,4 +38,6 @@ def review(
 
     book = Logbook.open(results, catalog, models=models, backend=backend, device=device)
     with closing(book):
+        if not book.enrols:
+            note("Decisions will be kept with this survey, and no catalog will change.")
         asyncio.run(serve(book, reviewer or getpass.getuser(), port, announce))

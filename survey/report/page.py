@@ -14,8 +14,8 @@ from callosity.survey.logbook import Logbook
 from callosity.survey.report import chart, pictures, wording
 
 FILE = "review.html"
-MOST_PICTURED = 300
-"""Encounters. Two pictures of each make about 7 MB, which mail servers accept."""
+MOST_PICTURED = 150
+"""Encounters: more than a flight has. Their pictures take about 3 MB, and a quarter second."""
 
 _FILTERS = {
     "undecided": "Undecided",

@@ -6,7 +6,15 @@ import cv2
 import numpy as np
 
 from callosity.engine.bundles.manifest import Manifest
-from callosity.engine.geometry import Matrix, Size, Window, crop_window, invert, similarity
+from callosity.engine.geometry import (
+    Matrix,
+    Size,
+    Window,
+    crop_window,
+    invert,
+    reduction_for,
+    similarity,
+)
 from callosity.engine.identify.crops import Crop
 from callosity.engine.images.pictures import jpeg, whole
 from callosity.engine.images.raster import HostPhoto
@@ -96,5 +104,5 @@ def _longest(window: Window) -> float:
 
 def _warped(file: PhotoFile, view: Matrix, size: Size, quality: int) -> bytes:
     """Black beyond the file's edges: repeating them would draw marks that the whale lacks."""
-    photo = HostPhoto(replace(file, wanted_reduction=1))
+    photo = HostPhoto(replace(file, wanted_reduction=reduction_for(view, file.size)))
     return jpeg(photo.warp(view, size, border=cv2.BORDER_CONSTANT), quality)

@@ -106,13 +106,14 @@ class Review:
 @asynccontextmanager
 async def serving(book: Logbook, reviewer: str, port: int = 0) -> AsyncIterator[str]:
     """Gives the address, which holds the secret. Port 0 is any free one."""
-    secret = secrets.token_urlsafe(24)
+    secret = secrets.token_hex(16)
     async with AsyncExitStack() as stack:
         note_change = await stack.enter_async_context(
             exporting(await stack.enter_async_context(desk(book)))
         )
         front, darkroom, office = [await stack.enter_async_context(desk(book)) for _ in range(3)]
-        app = web.Application(middlewares=[access.guard(secret), _refusing])
+        last_slash = web.normalize_path_middleware(merge_slashes=False)  # copying may drop it
+        app = web.Application(middlewares=[access.guard(secret), last_slash, _refusing])
         app.add_routes(Review(reviewer, front, darkroom, office, note_change).routes(f"/{secret}"))
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
         await runner.setup()

@@ -8,7 +8,7 @@ from callosity.engine.catalog.entries import Individual
 from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import CatalogError
 from callosity.engine.names import skeleton, spelling
-from callosity.survey.encounters import Encounter, guess_of
+from callosity.survey.encounters import checksums_of, guess_of
 from callosity.survey.journal.records import Decision, EncounterRow, Photo, Sighting
 from callosity.survey.logbook import Logbook
 from callosity.survey.report import chart, pictures, wording
@@ -47,7 +47,7 @@ def listing(book: Logbook, since: int | None) -> Json | None:
 
 def encounter(book: Logbook, number: int) -> Json:
     found = book.encounter(number)
-    ranking, own = found.ranking, _checksums(found)
+    ranking, own = found.ranking, checksums_of(found.sightings)
     shares: dict[str, float | None] = {m.individual: m.probability for m in ranking.matches}
     if not book.enrols:  # so no ranking knows the whales that were named in this survey
         shares |= {n: None for n in book.confirmed_names()[:_MOST_RECENT] if n not in shares}
@@ -70,7 +70,7 @@ def encounter(book: Logbook, number: int) -> Json:
 
 def whales(book: Logbook, text: str, number: int) -> Json:
     """The whales that a typed name is, may mean, or is part of."""
-    catalog, own = book.catalog, _checksums(book.encounter(number))
+    catalog, own = book.catalog, checksums_of(book.encounter(number).sightings)
     known = catalog.find(text) if catalog else None
     exact = [known.name] if known and not known.removed else []
     near = [each.name for each in catalog.near(text)] if catalog and text.strip() else []
@@ -163,7 +163,7 @@ def _photo(photo: Photo) -> Json:
     return {"id": photo.id, "name": wording.name(photo), "time": wording.time(photo)}
 
 
-def _decision(book: Logbook, decision: Decision, own: Collection[str | None]) -> Json:
+def _decision(book: Logbook, decision: Decision, own: Collection[str]) -> Json:
     return {
         "kind": decision.verdict,
         "whale": decision.individual and _whale(book, decision.individual, own),
@@ -172,7 +172,7 @@ def _decision(book: Logbook, decision: Decision, own: Collection[str | None]) ->
     }
 
 
-def _whale(book: Logbook, name: str, own: Collection[str | None]) -> Json:
+def _whale(book: Logbook, name: str, own: Collection[str]) -> Json:
     """Newest photo first, and without `own`: a head always looks like itself."""
     individual, photos = _individual(book.catalog, name), []
     if not book.enrols:
@@ -197,10 +197,6 @@ def _whale(book: Logbook, name: str, own: Collection[str | None]) -> Json:
     photos.sort(key=lambda photo: photo["date"])
     facts = wording.facts(individual.facts) if individual else ""
     return {"name": name, "facts": facts, "photos": photos[::-1]}
-
-
-def _checksums(found: Encounter) -> set[str | None]:
-    return {each for s in found.sightings for each in (s.photo.checksum, s.photo.stand_in)}
 
 
 def _individual(catalog: Catalog | None, name: str) -> Individual | None:

@@ -68,6 +68,7 @@ def test_no_other_user_or_site_gets_in(review):
     assert review.call("decide", body, {"Content-Type": "text/plain"})[0] == 403
     assert review.call("static/..%2Fserver.py")[0] == 404
     assert review.verdicts() == {}
+    assert b"<title>" in review.get(review.address.rstrip("/"))
     tunnelled = {"Host": "localhost:8000", "Origin": "http://localhost:8000"}
     assert review.call("decide", body, tunnelled)[0] == 200
 

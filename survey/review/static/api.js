@@ -21,7 +21,9 @@ export const UNREACHABLE = "The review has stopped, and nothing more can be save
 async function call(path, options) {
   const response = await fetch(path, options).catch(() => null);
   if (!response || response.status === 403) throw new Refusal("unreachable", UNREACHABLE);
-  const reply = await response.json();
+  const reply = await response.json().catch(() => {
+    throw new Refusal("refused", "The review server failed at this. Its terminal says why.");
+  });
   if (!response.ok) throw new Refusal(reply.kind, reply.message);
   return reply;
 }
