@@ -13,7 +13,7 @@ demo: $(VENV)/.plain-$(FILES)
 	$(BIN)/callosity demo $(if $(PHOTOS),"$(PHOTOS)")
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 	PYTHON=$(abspath $(BIN))/python tests/install.sh
 
 lint: $(VENV)/.dev-$(FILES)
@@ -37,7 +37,9 @@ proto:
 	build/protoc/bin/pip install --quiet grpcio-tools==1.74.0
 	build/protoc/bin/python -m grpc_tools.protoc -Icallosity/proto=proto proto/v1/callosity.proto \
 		--python_out=build/protoc --pyi_out=build/protoc --grpc_python_out=build/protoc
-	cp build/protoc/callosity/proto/v1/* proto/v1
+	build/protoc/bin/python -m grpc_tools.protoc -Icallosity/proto=proto proto/inference/inference.proto \
+		--python_out=build/protoc --pyi_out=build/protoc
+	cp -r build/protoc/callosity/proto/* proto
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

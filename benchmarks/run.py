@@ -24,13 +24,12 @@ class Bench:
 
     def interfaces(self, engine: Engine, large_empty: Sequence[Upload]) -> Iterator[Row]:
         """In process, then through a server's every interface."""
-        plan, identifies = self.plan, self.plan.chain == "identify"
+        plan = self.plan
         yield from speed.in_process(engine, plan)
         with self._server() as server, Client(server.grpc) as client:
             yield from speed.over_grpc(client, plan, server)
-            if identifies:
-                yield from speed.over_http(server, plan)
-        if identifies and "locator" in engine.chain.stages:
+            yield from speed.over_http(server, plan)
+        if "locator" in engine.chain.stages:
             sets = {"the photos given": plan.photos}
             sets["large and empty" if large_empty else "24 MP of drawn sea"] = (
                 large_empty or drawn_large_empty()
@@ -68,6 +67,11 @@ class Bench:
 
         with self._server() as server:
             yield overload(server, self.plan.photos, self.plan.seconds)
+
+    def faults(self) -> Iterator[Row]:
+        from callosity.benchmarks.faults import faults
+
+        return faults(serve_options(self.models, self.backend, self.device), self.plan.photos[0])
 
     def _server(self) -> AbstractContextManager[ServerProcess]:
         return server_process(serve_options(self.models, self.backend, self.device))

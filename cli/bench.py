@@ -43,7 +43,10 @@ def bench(
         Option(metavar="DIR", help="Large photos of no animal.  [default: a drawn one]"),
     ] = None,
     overload: Annotated[
-        bool, Option("--overload", help="Offer a server five times its capacity, with faults.")
+        bool, Option("--overload", help="Offer a server ten times its capacity, with faults.")
+    ] = False,
+    faults: Annotated[
+        bool, Option("--faults", help="Send a server huge, stalled and idle calls.")
     ] = False,
     search: Annotated[
         bool, Option("--search", help="Time ranking against 100,000 photos.")
@@ -69,11 +72,11 @@ def bench(
     from callosity.engine.backends.diagnosis import cpu_kind
 
     chain = options.chain_of(models, segment=segment)
-    modes = backends + overload + search + features + bool(peers)
+    modes = backends + overload + faults + search + features + bool(peers)
     if modes + bool(server) > 1 or (modes and (plot or rate or chain == "segment")):
         raise BadParameter(
-            "give only one of --backends, --overload, --search, --features, --peers and --server; "
-            "only the last goes with --rate, --plot or the segment chain"
+            "give only one of --backends, --overload, --faults, --search, --features, --peers and "
+            "--server; only the last goes with --rate, --plot or the segment chain"
         )
     if plot:
         options.require("Plotting", "plot", "matplotlib")
@@ -95,6 +98,8 @@ def bench(
         rows = benchmarks.search()
     elif overload:
         rows = benchmarks.overload()
+    elif faults:
+        rows = benchmarks.faults()
     elif server:
         rows = speed.over_grpc(
             options.open_target(models, None, backend, device, server, chain), plan

@@ -1,10 +1,12 @@
 """The CPU's cores, and how many lanes are using them."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 import cv2
@@ -14,6 +16,8 @@ _Out = TypeVar("_Out")
 
 CPU_FEATURES = {"AVX2": 11, "AVX-512": 13, "VNNI": 23, "NEON": 100}
 """OpenCV's numbers for them, which its Python bindings do not name."""
+
+_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")  # microseconds allowed, and in how many
 
 _busy_lanes: set[int] = set()
 
@@ -33,7 +37,12 @@ def is_only_lane() -> bool:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, or as many as its container's CPU limit pays for."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    quota, period = _CPU_LIMIT.read_text().split() if _CPU_LIMIT.exists() else ("max", "")
+    return cores if quota == "max" else min(cores, math.ceil(int(quota) / int(period)))
 
 
 def cpu_features() -> list[str]:

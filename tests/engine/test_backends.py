@@ -20,6 +20,7 @@ from callosity.engine.errors import BackendError, UsageError
 from callosity.engine.geometry import Size, similarity
 from callosity.engine.images.raster import HostPhoto
 from callosity.engine.images.reading import PhotoFile
+from callosity.engine.runtime import cores
 from callosity.engine.runtime.backend import rms_errors
 from callosity.engine.runtime.cores import CPU_FEATURES
 from support import (
@@ -288,3 +289,11 @@ def test_batches_are_bounded_by_pixels():
         [Request(sea())] * 5
     )
     assert sizes == [2, 2, 1]
+
+
+@pytest.mark.parametrize(("limit", "most"), [("50000 100000", 1), ("max 100000", 10_000)])
+def test_a_containers_cpu_limit_bounds_the_lanes(tmp_path, monkeypatch, limit, most):
+    (tmp_path / "cpu.max").write_text(limit + "\n")
+    monkeypatch.setattr(cores, "_CPU_LIMIT", tmp_path / "cpu.max")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    assert onnx_cpu.backend("cpu").limits.lanes == min(64, most)
