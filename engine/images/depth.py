@@ -33,7 +33,9 @@ def to_8_bits(values: NDArray[Any], out: NDArray[np.uint8] | None = None) -> NDA
         gain, rounding = 255.0, 0.5
     else:
         bits = math.ceil(max(_peak(values[rows]) for rows in strips)).bit_length()
-        gain, rounding = 2.0 ** min(0, 8 - bits), 0
+        if values.dtype.kind != "f":
+            bits = max(bits, 8)  # whole numbers have no finer steps to spread out
+        gain, rounding = 2.0 ** (8 - bits), 0
     with np.errstate(over="ignore", invalid="ignore"):
         for rows in strips:
             scaled = np.multiply(values[rows], gain, dtype=np.float32) + rounding

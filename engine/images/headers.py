@@ -10,6 +10,7 @@ from PIL import ExifTags, Image
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.geometry import Size
 from callosity.engine.images import jpeg, png, raw
+from callosity.engine.images.jpeg_layout import FRAMES, Layout
 
 MAX_PIXELS = 160_000_000  # the largest aerial cameras have 150 MP
 MAX_SIDE_PX = 32_000  # OpenCV's warps address pixels with 16 bits
@@ -134,6 +135,10 @@ def _too_many_pixels(name: str) -> PhotoError:
 
 
 def _unrecognised(name: str, data: bytes) -> PhotoError:
+    frames = Layout.of(name, data).having(*FRAMES) if data.startswith(b"\xff\xd8") else []
+    if frames and frames[0].body[:1] in (bytes([12]), bytes([16])):  # the bits of each sample
+        problem = f"is a JPEG of {frames[0].body[0]} bits: save it as TIFF or PNG"
+        return PhotoError.of(name, Cause.UNSUPPORTED, problem)
     if data.startswith(_SIGNATURES) or data[8:12] == b"WEBP" or data[4:12] in _HEIF_BRANDS:
         return PhotoError.of(name, Cause.CORRUPT, "has a damaged or incomplete header")
     problem = "is not a JPEG, PNG, TIFF, WebP, BMP, HEIC or RAW photo"

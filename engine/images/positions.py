@@ -9,7 +9,7 @@ Axis = Literal["latitude", "longitude"]
 _SIDES = {"latitude": ("N", "S"), "longitude": ("E", "W")}
 _LIMITS = {"latitude": 90, "longitude": 180}
 _NUMBER = r"\d+(?:[.,]\d+)?"
-_DECIMAL = re.compile(r"-?\d+\.\d+")
+_DECIMAL = re.compile(r"-?\d+\.\d+([eE][+-]\d+)?")
 _ANGLE = re.compile(
     rf"""(?P<before>[NSEW])? \s* (?P<sign>[+-])? \s*
     (?P<degrees>{_NUMBER}) [\s°:-]*
@@ -42,7 +42,8 @@ def read_degrees(text: str, axis: Axis) -> float:
     plain = unicodedata.normalize("NFKC", text.translate(_SIGNS)).upper().strip()
     plain = re.sub(r"\s*DEG(REES)?", "°", re.sub(r"\b([NSEW])(ORTH|OUTH|AST|EST)", r"\1", plain))
     found = _ANGLE.fullmatch(" ".join(plain.split()))
-    if found is None or (found["before"] and found["after"]):
+    # A dash may part degrees from minutes. One at the end would be a sign, and must not get lost.
+    if found is None or (found["before"] and found["after"]) or re.search(r"-(?!\s*\d)", plain):
         raise ValueError(f"{axis} is '{text}', which is not an angle such as 41.9 or 41°54'N")
     side = found["before"] or found["after"]
     positive, negative = _SIDES[axis]

@@ -86,7 +86,7 @@ def _pixels(name: str, page: Any, file_length: int) -> Pixels:
         return np.asarray(palette[values[..., 0].astype(np.uint16)])
     if page.bitspersample in (2, 4):
         values = values * np.uint8(255 // (2**page.bitspersample - 1))
-    if page.photometric in (_Colours.MINISBLACK, _Colours.MINISWHITE) and values.shape[2] < 3:
+    if values.shape[2] < 3:  # grey, perhaps with alpha
         grey = to_8_bits(values[..., :1])
         return (~grey if page.photometric == _Colours.MINISWHITE else grey).repeat(3, axis=2)
     mode = _MODES.get(page.photometric)

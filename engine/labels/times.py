@@ -23,7 +23,7 @@ _DAY_AND_CLOCK = re.compile(r"([^:]+) (\d\d:\d\d:\d\d(?:\.\d+)?)")
 _UNIX_TIME = re.compile(r"(\d{10})(?:\.?(\d{3}|(?<=\.)\d+))?")
 # A spreadsheet counts days from here. Five digits reach from 1927 to 2173.
 _SERIAL_ORIGIN = datetime(1899, 12, 30)  # noqa: DTZ001
-_SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")
+_SERIAL = re.compile(r"(\d{5}(?:[.,]\d+)?)( \d\d?:.*)?")
 # Whatever part of a date or time a text lacks comes out differently with these two.
 _DEFAULTS = datetime(2000, 1, 1, 0), datetime(2004, 3, 3, 1)  # noqa: DTZ001
 
@@ -102,9 +102,12 @@ def _is_day_first(texts: Sequence[str]) -> bool:
 def _read(text: str, *, day_first: bool) -> datetime | date:
     if unix := _UNIX_TIME.fullmatch(text):
         return datetime.fromtimestamp(float(f"{unix[1]}.{unix[2] or 0}"), UTC)
-    if _SERIAL.fullmatch(text):
-        days = float(text.replace(",", "."))
-        time = _SERIAL_ORIGIN + timedelta(seconds=round(days * 86_400))
+    if serial := _SERIAL.fullmatch(text):
+        time = _SERIAL_ORIGIN + timedelta(
+            seconds=round(float(serial[1].replace(",", ".")) * 86_400)
+        )
+        if serial[2]:
+            return _read(f"{time.date()}{serial[2]}", day_first=day_first)
         return time.date() if text.isdecimal() else time
     spelt = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text)  # as cameras write it
     # dateutil takes UTC-4 as POSIX does, for four hours ahead, and people mean behind.

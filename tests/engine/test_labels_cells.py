@@ -41,6 +41,7 @@ def test_doubtful_dates_are_refused(texts, message):
         ({"date": "25 Feb 2024"}, "2024-02-25"),
         ({"date": "25/2/75"}, "1975-02-25"),
         ({"date": "45347"}, "2024-02-25"),
+        ({"date": "45347", "time": "9:30"}, "2024-02-25T09:30:00"),
         ({"date": "45347,4375"}, "2024-02-25T10:30:00"),
         ({"date": "2024-02-25 00:00:00", "time": "3:05 pm"}, "2024-02-25T15:05:00"),
         ({"date": "25.02.2024", "time_utc": "103015"}, "2024-02-25T10:30:15+00:00"),
@@ -69,6 +70,7 @@ def test_any_cell_gives_a_time_or_our_error(text):
     "cells",
     [
         {"latitude": "41.9", "longitude": "-70.2"},
+        {"lat": "4.19E+01", "lng": "70-12W"},
         {"lat": "41,9", "long": "\u221270,2"},
         {"decimallatitude": "41.9 N", "decimallongitude": "70.2° West"},
         {"lat_dd": "41°54\u203200\u2033N", "lon_dd": "70º 12' W"},
@@ -91,6 +93,7 @@ def test_no_position(cells):
     ("latitude", "message"),
     [
         ("", "not an angle"),
+        ("41.9-", "not an angle"),
         ("70.2 W", "not N or S"),
         ("-41.9 N", "disagree"),
         ("4154.2", "out of range"),

@@ -156,6 +156,7 @@ REFUSED = {
     "overwritten, progressive": (lambda: overwritten(noise(1000), progressive=True), "corrupt"),
     "half a tiff": (lambda: tiff(deep(12))[:90_000], "truncated"),
     "half a deep png": (lambda: imagecodecs.png_encode(deep(12))[:9000], "truncated"),
+    "12-bit jpeg": (lambda: imagecodecs.jpeg8_encode(deep(12), level=90), "unsupported"),
     "two photos": (lambda: tiff(small(), small()[::-1]), "unsupported"),
     "cut in the header": (lambda: encoded(small())[:100], "corrupt"),
     "half a png": (lambda: encoded(small(), "PNG")[:9000], "truncated"),

@@ -21,7 +21,7 @@ def scene(number=0):
 def write_clip(
     path, seconds=10, codec="libx264", options=KEY_FRAMES, tags=None, subtitles=None, **settings
 ):
-    """`settings` are the encoder's. `subtitles` is an .SRT file to put in as a track."""
+    """`settings` are the encoder's. `subtitles` are the texts of a track, one a second."""
     flags = {"movflags": "use_metadata_tags+faststart"} if path.suffix in {".mov", ".mp4"} else {}
     with av.open(path, "w", options=flags) as video:
         video.metadata.update(tags or {})
@@ -29,7 +29,7 @@ def write_clip(
         for name, value in settings.items():
             setattr(stream.codec_context, name, value)
         if subtitles:
-            _copy_track(subtitles, video)
+            _add_track(video, subtitles)
         for number in range(RATE * seconds):
             frame = av.VideoFrame.from_ndarray(scene(number), "rgb24")
             frame.pts, frame.time_base = number, Fraction(1, RATE)
@@ -38,13 +38,16 @@ def write_clip(
     return path
 
 
-def _copy_track(path, video):
-    with av.open(path) as source:
-        track = video.add_stream_from_template(source.streams[0])
-        for packet in source.demux():
-            if packet.size:
-                packet.stream = track
-                video.mux(packet)
+def _add_track(video, texts):
+    """In MP4's own kind of subtitles, as DJI's drones write them: a length, then the text."""
+    track = video.add_stream("mov_text")
+    track.time_base = Fraction(1)
+    track.codec_context.subtitle_header = b"[Script Info]\nScriptType: v4.00+\n"
+    for second, text in enumerate(texts):
+        packet = av.Packet(len(text).to_bytes(2) + text.encode())
+        packet.stream, packet.time_base, packet.duration = track, Fraction(1), 1
+        packet.pts = packet.dts = second
+        video.mux(packet)
 
 
 def packet_places(path):
@@ -57,9 +60,9 @@ def picture(frame):
     return np.asarray(Image.open(io.BytesIO(frame.jpeg)))
 
 
-def subtitles(texts, first_s=0):
+def subtitles(texts):
     """An .SRT file's text, with one cue a second."""
     return "".join(
-        f"{n + 1}\n00:00:{n + first_s:02},000 --> 00:00:{n + first_s + 1:02},000\n{text}\n\n"
+        f"{n + 1}\n00:00:{n:02},000 --> 00:00:{n + 1:02},000\n{text}\n\n"
         for n, text in enumerate(texts)
     )

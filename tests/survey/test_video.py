@@ -177,9 +177,9 @@ def test_each_frame_has_its_own_place_and_time_from_the_subtitles(tmp_path, dron
 
 
 def test_a_subtitle_track_serves_where_the_file_beside_has_only_captions(tmp_path):
-    (tmp_path / "track").write_text(subtitles(DIALECTS["Mini 3"].format(n) for n in range(3)))
+    cues = [DIALECTS["Mini 3"].format(n) for n in range(3)]
     tags = {"creation_time": "2026-05-01T14:00:01Z"}
-    path = write_clip(tmp_path / "a.mkv", 3, tags=tags, subtitles=tmp_path / "track")
+    path = write_clip(tmp_path / "a.mp4", 3, tags=tags, subtitles=cues)
     path.with_suffix(".srt").write_text(subtitles(["A mother and her calf"]))
     frames, error = sampled(path)
     assert (places(frames), error) == (PLACES, None)
