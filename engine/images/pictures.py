@@ -13,9 +13,11 @@ from callosity.engine.geometry import Matrix, Size, crop_window
 
 # These two stay apart for colour-blind eyes, and from blue and green water.
 ORANGE, PINK = (255, 176, 0), (255, 80, 200)
+_QUALITY = 88  # shows no blocks on a screen, at half the size of 95
+_FONT_PX, _LINE_PX = 16, 2  # can be read in a thumbnail
 
 
-def jpeg(pixels: Pixels, quality: int = 88) -> bytes:
+def jpeg(pixels: Pixels, quality: int = _QUALITY) -> bytes:
     return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, "RGB", "420"))
 
 
@@ -36,10 +38,13 @@ def boxed(pixels: Pixels, photo: Size, boxes: Sequence[tuple[Sequence[float], st
     draw, scale = ImageDraw.Draw(image), np.divide(image.size, photo)
     for box, caption in boxes:
         (left, top), (right, bottom) = box[:2] * scale, np.add(box[:2], box[2:]) * scale
-        draw.rectangle((left - 2, top - 2, right + 1, bottom + 1), outline=ORANGE, width=2)
+        outside = left - _LINE_PX, top - _LINE_PX, right + _LINE_PX - 1, bottom + _LINE_PX - 1
+        draw.rectangle(outside, outline=ORANGE, width=_LINE_PX)
         if caption:
             line = " ".join(caption.split())
-            x = max(0, min(left, image.width - draw.textlength(line, font_size=16)))
-            place = x, max(0, top - 24)
-            draw.text(place, line, ORANGE, font_size=16, stroke_width=2, stroke_fill="black")
+            x = max(0, min(left, image.width - draw.textlength(line, font_size=_FONT_PX)))
+            place = x, max(0, top - 1.5 * _FONT_PX)
+            draw.text(
+                place, line, ORANGE, font_size=_FONT_PX, stroke_width=_LINE_PX, stroke_fill="black"
+            )
     return np.array(image)

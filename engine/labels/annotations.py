@@ -34,7 +34,7 @@ _KINDS = re.compile(
 _NUMBERED_CLASS = re.compile(r"(class|label|category|object)?_?\d\d?")  # as tools name unnamed ones
 
 
-class Frame(Enum):
+class CoordinateFrame(Enum):
     """What an annotation's coordinates are measured on."""
 
     STATED = auto()
@@ -54,7 +54,7 @@ class Annotation:
     cells: Cells
     folders: Sequence[Path]
     """Where its photo may be."""
-    frame: Frame = Frame.STATED
+    frame: CoordinateFrame = CoordinateFrame.STATED
 
 
 @contextmanager

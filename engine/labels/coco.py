@@ -9,7 +9,7 @@ from typing import Any
 from callosity.engine.labels.annotations import (
     Annotation,
     Cells,
-    Frame,
+    CoordinateFrame,
     attribute_cells,
     box_cells,
     holder,
@@ -55,10 +55,13 @@ def read_coco(path: Path, content: dict[str, Any], keypoints: list[str]) -> list
         if is_label_studio:
             animals = _label_studios(marks[photo["id"]], categories, keypoints)
         else:
-            animals = [(_cells(m, categories, keypoints), Frame.STATED) for m in marks[photo["id"]]]
+            animals = [
+                (_cells(m, categories, keypoints), CoordinateFrame.STATED)
+                for m in marks[photo["id"]]
+            ]
         annotations += [
             Annotation(f"image {photo['id']} of {path.name}", own | cells, folders, frame)
-            for cells, frame in animals or [({}, Frame.STATED)]
+            for cells, frame in animals or [({}, CoordinateFrame.STATED)]
         ]
     return annotations
 
@@ -86,23 +89,23 @@ def _label_studios(
     marks: list[dict[str, Any]],
     categories: Mapping[Any, Any],
     keypoints: list[str],
-) -> list[tuple[Cells, Frame]]:
+) -> list[tuple[Cells, CoordinateFrame]]:
     """Label Studio shows a photo turned, but states its stored size, and scales polygons to that.
 
     It also writes a photo's key points as an annotation of their own.
     """
-    animals: list[tuple[Cells, Frame]] = []
+    animals: list[tuple[Cells, CoordinateFrame]] = []
     for mark in sorted(marks, key=lambda each: "keypoints" in each):
         cells = _cells(mark, categories, keypoints)
         if "keypoints" in mark:
             points = {name: cell for name, cell in cells.items() if name.endswith(("_x", "_y"))}
             owner = holder([own for own, _ in animals], points) if points else None
             if owner is None:
-                animals.append((points, Frame.SHOWN))
+                animals.append((points, CoordinateFrame.SHOWN))
             else:
-                animals[owner] = animals[owner][0] | points, Frame.SHOWN
+                animals[owner] = animals[owner][0] | points, CoordinateFrame.SHOWN
         elif isinstance(mark.get("segmentation"), list) and mark["segmentation"]:
-            animals.append((cells, Frame.STRETCHED))
+            animals.append((cells, CoordinateFrame.STRETCHED))
         else:
-            animals.append((cells, Frame.SHOWN))
+            animals.append((cells, CoordinateFrame.SHOWN))
     return animals

@@ -9,7 +9,7 @@ import numpy as np
 from callosity.engine.errors import PhotoError
 from callosity.engine.geometry import Matrix, Size, crop_window, inside, invert, transform
 from callosity.engine.images.reading import PhotoFile
-from callosity.engine.labels.annotations import Frame
+from callosity.engine.labels.annotations import CoordinateFrame
 from callosity.engine.labels.label import Label
 
 _SHAPE_TOLERANCE = 0.02  # a resized copy's sides are rounded, and RAW has a margin that JPEG lacks
@@ -33,11 +33,11 @@ def have_one_shape(first: Size, second: Size) -> bool:
     return abs(first.width * second.height / (first.height * second.width) - 1) <= _SHAPE_TOLERANCE
 
 
-def on_photo(label: Label, frame: Frame, stated: Size, photo: PhotoShape | None) -> Label:
+def on_photo(label: Label, frame: CoordinateFrame, stated: Size, photo: PhotoShape | None) -> Label:
     """A label from an image of the size `stated`. Raises `ValueError` if that cannot be placed."""
     if photo is None:
-        return replace(label, pose=None, box=None) if frame is Frame.STRETCHED else label
-    if stated == photo.shown or (frame is Frame.STATED and not _lies_on(label, stated)):
+        return replace(label, pose=None, box=None) if frame is CoordinateFrame.STRETCHED else label
+    if stated == photo.shown or (frame is CoordinateFrame.STATED and not _lies_on(label, stated)):
         return label
     matrix = _to_photo(label.image, frame, stated, photo)
     pose, box = None if label.pose is None else transform(matrix, label.pose), None
@@ -56,14 +56,14 @@ def _lies_on(label: Label, size: Size) -> bool:
     return all(inside(np.reshape(centres, (-1, 2)), size))
 
 
-def _to_photo(image: Path, frame: Frame, stated: Size, photo: PhotoShape) -> Matrix:
-    if frame is Frame.STRETCHED or have_one_shape(stated, photo.shown):
+def _to_photo(image: Path, frame: CoordinateFrame, stated: Size, photo: PhotoShape) -> Matrix:
+    if frame is CoordinateFrame.STRETCHED or have_one_shape(stated, photo.shown):
         return crop_window(photo.shown).from_crop(stated)
     if not have_one_shape(stated, photo.stored):
         raise ValueError(
             f"{image} is {photo.shown.width} x {photo.shown.height} px, but was labelled at "
             f"{stated.width} x {stated.height}, on a copy that was turned, cropped or stretched"
         )
-    if frame is Frame.SHOWN:
+    if frame is CoordinateFrame.SHOWN:
         return crop_window(photo.shown).from_crop(Size(stated.height, stated.width))
     return np.asarray(invert(photo.to_stored) @ crop_window(photo.stored).from_crop(stated))

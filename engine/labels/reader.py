@@ -27,8 +27,7 @@ from callosity.engine.labels.places import PhotoFinder
 from callosity.engine.labels.sheets import column_name, is_blank
 from callosity.engine.names import individual_name
 
-UNUSABLE = "unusable"
-"""A row with this in its `decision` column is left out."""
+_WITHOUT_NAME = {"unusable", "undo", "removed"}  # a survey's decisions that leave a row out
 # The folders of a labelling tool's export, which name no individual.
 _LAYOUT_FOLDER = re.compile(
     r"images?|imgs?|photos|labels|data|train|val|valid|test|obj_\w+_data", re.IGNORECASE
@@ -147,7 +146,7 @@ def _labels(path: Path, table: Annotations, keypoints: list[str]) -> list[Label]
     shape_of, point_columns = cache(photo_shape), _point_columns(keypoints)
     labels, problems = [], []
     for row in table.rows:
-        if column_name(row.cells.get("decision", "")) == UNUSABLE:
+        if column_name(row.cells.get("decision", "")) in _WITHOUT_NAME:
             continue
         try:
             if not row.cells["image"]:

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from callosity.engine.errors import LabelError
 from callosity.engine.labels import numerals
 
-MAX_SHEET_BYTES = 200_000_000
+MAX_SHEET_BYTES = 200_000_000  # about a million rows, or COCO polygons for 100,000 photos
 _SEPARATORS = ",;\t|"
-_FORMULA = re.compile(r"['\s]*[=+\-@]")
+_FORMULA = re.compile(r"['\s]*[=+\-@]")  # how a cell begins that a spreadsheet would run
 _TITLE_ROWS = 30  # how far down the header may stand
 _FILE_COLUMNS = {"image", "photo"}  # a space at either end may be part of a file's name
 # What people, R, pandas, databases and spreadsheets put for a missing value.

@@ -10,7 +10,7 @@ from callosity.engine.images.folders import list_photos
 from callosity.engine.labels.annotations import (
     Annotation,
     Cells,
-    Frame,
+    CoordinateFrame,
     box_cells,
     outline_cells,
     point_cells,
@@ -68,7 +68,7 @@ def read_yolo(path: Path, keypoints: list[str]) -> list[Annotation]:
                 if line.strip():
                     rows[f"{text.name}, line {number}"] = _cells(line, classes, settings, keypoints)
         annotations += [
-            Annotation(where, own | cells, [root], Frame.STRETCHED)
+            Annotation(where, own | cells, [root], CoordinateFrame.STRETCHED)
             for where, cells in (rows or {photo.name: {}}).items()
         ]
     return annotations

@@ -95,6 +95,11 @@ def test_any_rows_give_labels_or_our_error(read, rows):
     assert all(label.image.is_file() for label in labels)
 
 
+def test_a_surveys_decisions_that_name_nobody_are_left_out(read):
+    rows = "a.jpg,x,Unusable\nb.jpg,y,match\nc.jpg,z,undo\ngone.jpg,z,removed"
+    assert summary(read(f"image,individual,decision\n{rows}")) == [("b.jpg", "y", None)]
+
+
 def test_splits(read):
     text = "image,split\na.jpg,Train\nb.jpg,test\nmissing.jpg,other\n"
     assert [label.image.name for label in read(text, splits=["train"])] == ["a.jpg"]
