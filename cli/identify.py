@@ -37,7 +37,8 @@ def identify(
     as_json: options.Json = False,
 ) -> None:
     """Tell which animals are in photos."""
-    from callosity.engine import Engine, PhotoError, Request
+    from callosity.engine import Cause, Engine, PhotoError, Request
+    from callosity.engine.errors import UsageError
     from callosity.engine.files import save
     from callosity.engine.identify.pictures import annotated
     from callosity.engine.images.folders import mirrored
@@ -65,6 +66,9 @@ def identify(
             return
         answers = tracked(target.identify_many(requests), len(requests), "Identifying")
         for answer, photo in zip(answers, photos, strict=True):
+            is_refused = isinstance(answer, PhotoError) and answer.code is Cause.BAD_REQUEST
+            if is_refused and where and not (area or points):  # as a server refuses a condition
+                raise UsageError(str(answer).removeprefix(f"{answer.photo}: "))
             if places and not isinstance(answer, PhotoError):
                 save(places[photo], annotated(photo, answer))
             print_answer(answer, as_json=as_json)

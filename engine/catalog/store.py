@@ -23,10 +23,6 @@ class _ExistsError(CatalogError):
     pass
 
 
-class _RefusedError(Exception):
-    """Rolls back a change that had to be taken whole."""
-
-
 class Catalog(CatalogReader):
     """In a SQLite file, or in PostgreSQL at a `postgresql://` URL."""
 
@@ -73,31 +69,25 @@ class Catalog(CatalogReader):
         model: str,
         withdraw: Iterable[str] = (),
         *,
-        all_or_none: bool = False,
         action: str = "add",
     ) -> list[Outcome]:
         """Add entries as one change, after a look at their names. No head is added twice.
 
         An entry with a `decision` replaces what that decision enrolled before, and `withdraw` takes
-        back the entries of other decisions. With `all_or_none`, one refusal leaves all unchanged.
+        back the entries of other decisions. `action` names the change in the log.
         """
-        entries, outcomes = list(entries), []
-        try:
-            with self._changing(action, model if entries else "") as edit:
-                withdrawn = [photo for key in set(withdraw) if (photo := decided(edit, key))]
-                for photo in withdrawn:
-                    edit.drop(photo)
-                outcomes = [admit(edit, entry, model) for entry in entries]
-                if all_or_none and any(outcome.refusal for outcome in outcomes):
-                    raise _RefusedError
-                added = sum(outcome.added for outcome in outcomes)
-                edit.summary = f"{added} entries of {len(edit.touched)} individuals"
-                if withdrawn:
-                    edit.summary += f", and {len(withdrawn)} taken back"
-                if withdrawn or any(entry.decision for entry in entries):
-                    edit.action = "review"
-        except _RefusedError:
-            return [outcome if outcome.refusal else Outcome() for outcome in outcomes]
+        entries = list(entries)
+        with self._changing(action, model if entries else "") as edit:
+            withdrawn = [photo for key in set(withdraw) if (photo := decided(edit, key))]
+            for photo in withdrawn:
+                edit.drop(photo)
+            outcomes = [admit(edit, entry, model) for entry in entries]
+            added = sum(outcome.added for outcome in outcomes)
+            edit.summary = f"{added} entries of {len(edit.touched)} individuals"
+            if withdrawn:
+                edit.summary += f", and {len(withdrawn)} taken back"
+            if withdrawn or any(entry.decision for entry in entries):
+                edit.action = "review"
         return outcomes
 
     def rename(self, old: str, new: str) -> Change:

@@ -143,13 +143,9 @@ def test_a_decision_takes_back_only_what_it_enrolled_or_adopted(catalog):
     assert [photo.name for photo in catalog.record()] == ["1.jpg", "3.jpg"]
 
 
-def test_a_refused_correction_takes_the_wrong_photo_back_unless_it_is_all_or_none(catalog):
+def test_a_refused_correction_still_takes_the_wrong_photo_back(catalog):
     catalog.enrol([entry("a", 7, decision="k")], "m")
-    correction = [entry("NA", 7, decision="k"), entry("b", 8)]
-    outcomes = catalog.enrol(correction, "m", all_or_none=True)
-    assert [(o.added, bool(o.refusal)) for o in outcomes] == [(False, True), (False, False)]
-    assert contents(catalog) == {"a": 3, "Snow Cone": 1}
-    catalog.enrol(correction, "m")
+    catalog.enrol([entry("NA", 7, decision="k"), entry("b", 8)], "m")
     assert contents(catalog) == {"a": 2, "b": 1, "Snow Cone": 1}
 
 
