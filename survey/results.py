@@ -122,6 +122,11 @@ class Result:
     """A video's whole frame, where something was found."""
 
 
+def video_ms(video_s: float | None) -> int:
+    """What the journal tells a file's photos apart by, whatever the rate of sampling."""
+    return WHOLE if video_s is None else round(1000 * video_s)
+
+
 def failed(result: Result, error: PhotoError) -> Result:
     """The message calls the file by its name in the survey, wherever its folder is mounted."""
     message = printable(result.job.name) + error.message.removeprefix(error.photo)

@@ -5,12 +5,12 @@ comes next compares the keys: a kill between the two only delays the enrolment.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 from callosity.engine import Catalog
 from callosity.engine.answers import EnrolReport
-from callosity.engine.catalog.entries import Entry, Outcome
+from callosity.engine.catalog.entries import Entry, Identity, Outcome
 from callosity.engine.errors import PhotoError
 from callosity.engine.names import spelling
 from callosity.survey.decisions.entries import Confirmed, EntryMaker, token_of
@@ -20,6 +20,7 @@ from callosity.survey.journal.records import Verdict
 from callosity.survey.journal.store import Journal
 
 _NOTHING = EnrolReport((), (), ())
+_NAMES_KEPT = 4096  # more individuals than one survey meets
 
 
 def place_of(catalog: Catalog | None) -> str:
@@ -34,14 +35,18 @@ def follow_catalog(journal: Journal, catalog: Catalog) -> None:
     if not journal.row("SELECT 1 FROM decisions"):
         return
     with journal.writing() as db:  # first, so that no older reading can overwrite a newer
-        identities, find = catalog.identities(), cache(catalog.find)
+        identities, revision = catalog.identities(), catalog.revision()
         holders = {token_of(key): photo.individual_id for key, photo in catalog.decided().items()}
         for number, token, verdict, given, unversioned, *before in db.execute(
             "SELECT id, token, verdict, given_name, unversioned, individual_id, name "
             "FROM decisions WHERE given_name != ''"
         ).fetchall():
             individual_id = holders.get(token, before[0])
-            if not individual_id and (found := find(given)) and not found.removed:
+            if (
+                not individual_id
+                and (found := _find(catalog, revision, given))
+                and not found.removed
+            ):
                 # An old file may use a name that has been changed since. A reviewer's is today's.
                 is_same = spelling(found.name) == spelling(given)
                 if is_same or unversioned or verdict == Verdict.MATCH:
@@ -51,6 +56,12 @@ def follow_catalog(journal: Journal, catalog: Catalog) -> None:
                 if now != before:
                     query = "UPDATE decisions SET individual_id = ?, name = ? WHERE id = ?"
                     db.execute(query, [*now, number])
+
+
+@lru_cache(maxsize=_NAMES_KEPT)
+def _find(catalog: Catalog, revision: int, name: str) -> Identity | None:
+    """Names that only the journal has are asked for again after every decision."""
+    return catalog.find(name)
 
 
 def update_catalog(

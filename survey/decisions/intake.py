@@ -1,24 +1,21 @@
 """Takes a sheet's rows into the journal: each for its own animal, none over a newer decision."""
 
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from callosity.engine.errors import CatalogError
-from callosity.engine.labels.places import file_names
 from callosity.engine.names import spelling, valid_name
 from callosity.survey.decisions.acts import ConflictError, NewDecision, acting
+from callosity.survey.decisions.binding import sighting_of
 from callosity.survey.decisions.sheet import REMOVED, Row, read_rows, write_rows
 from callosity.survey.grouping import new_encounter
 from callosity.survey.journal.opening import DECISIONS_FILE, REPORT_LOCK
 from callosity.survey.journal.records import Sighting
 from callosity.survey.journal.store import locked
 from callosity.survey.logbook import Logbook
-from callosity.survey.results import WHOLE, same_animals
-
-_EXACT_PX = 1  # a box that was copied from our tables is off by no more, whatever rounded it
+from callosity.survey.results import Stamp
 
 
 def exchange_decisions(book: Logbook, path: Path | None = None) -> list[str]:
@@ -30,30 +27,25 @@ def exchange_decisions(book: Logbook, path: Path | None = None) -> list[str]:
     path = path or own
     with locked(book.out / REPORT_LOCK):
         book.follow_catalog()
-        strays = take_in(book, read_rows(path), path.name)
+        stamp = Stamp.of(path)
+        strays = _take_in(book, read_rows(path), path.name)
         book.follow_catalog()
-        if path.resolve() == own.resolve():
+        if path.resolve() == own.resolve() and Stamp.of(path) == stamp:  # not saved meanwhile
             write_rows(book, own, strays)
     return [f"{path}: {_about(row)}: {problem}" for row, problem in strays]
 
 
-def take_in(book: Logbook, rows: Sequence[Row], author: str) -> list[tuple[Row, str]]:
+def _take_in(book: Logbook, rows: Sequence[Row], author: str) -> list[tuple[Row, str]]:
     """Returns the rows that cannot be taken, each with the reason."""
-    strays, bound = [], dict[int, list[Row]]()
+    strays = []
     with book.journal.writing(durable=True):
         for row in rows:
             try:
-                bound.setdefault(_sighting_of(book, row), []).append(row)
-            except ConflictError as error:
+                _apply(book, row, book.sighting(sighting_of(book, row)), author)
+            except (ConflictError, CatalogError) as error:
                 if row.is_edited or not _is_known(book, row.token):
                     strays.append((row, str(error)))
-        for sighting, own in bound.items():
-            for row in own:
-                try:
-                    _apply(book, row, book.sighting(sighting), author)
-                except (ConflictError, CatalogError) as error:
-                    strays.append((row, str(error)))
-    return sorted(strays, key=lambda stray: stray[0].number)
+    return strays
 
 
 def _about(row: Row) -> str:
@@ -63,59 +55,6 @@ def _about(row: Row) -> str:
 
 def _is_known(book: Logbook, token: str) -> bool:
     return book.journal.row("SELECT 1 FROM decisions WHERE token = ?", token) is not None
-
-
-def _sighting_of(book: Logbook, row: Row) -> int:
-    """Raises `ConflictError` unless the row can only mean one animal of one photo."""
-    photos = _photos_of(book, row)
-    if not photos:
-        raise ConflictError("the journal has no such photo")
-    exact, near = set(), set()
-    for photo in photos:
-        # With the places that it had before a reviewer moved its key points.
-        findings = list(
-            book.journal.rows(
-                "SELECT sighting, x, y, width, height FROM sightings JOIN findings "
-                "ON sighting = sightings.id WHERE photo = ? AND finding",
-                photo,
-            )
-        )
-        for index in same_animals([each[1:] for each in findings], [row.box]).values():
-            sighting, *box = findings[index]
-            near.add(sighting)
-            if all(abs(a - b) <= _EXACT_PX for a, b in zip(box, row.box, strict=True)):
-                exact.add(sighting)
-    # Cameras repeat their file names. A row that once fitted nothing must not wait for a card
-    # that has another whale at about that place.
-    is_sure = row.cells.get("sha256") or (len(photos) == 1 and not row.cells.get("problem"))
-    fitting = near if is_sure else exact
-    if len(fitting) == 1:
-        return int(fitting.pop())
-    if near and len(photos) > 1:
-        raise ConflictError(
-            "several photos have had that name: give its sha256, from sightings.csv"
-        )
-    raise ConflictError("no animal was found at that place in the photo")
-
-
-def _photos_of(book: Logbook, row: Row) -> list[int]:
-    """Those with the row's checksum, or else all that have ever had its name."""
-    video_ms = WHOLE if row.video_s is None else round(1000 * row.video_s)
-    if checksum := row.cells.get("sha256", "").lower():
-        query = (
-            "SELECT id FROM photos WHERE video_ms = ?2 AND (frame_checksum = ?1 OR file IN "
-            "(SELECT id FROM files WHERE checksum = ?1 OR stand_in = ?1))"
-        )
-        keys: list[str | bytes] = [checksum]
-    else:
-        query = (
-            "SELECT id FROM photos WHERE video_ms = ?2 AND width AND file IN "
-            "(SELECT file FROM places WHERE name = ?1 OR path = ?1)"
-        )
-        cells = (row.cells.get(column, "") for column in ("photo", "image"))
-        keys = [os.fsencode(name) for cell in cells for name in file_names(cell)]
-    found = ([photo for (photo,) in book.journal.rows(query, key, video_ms)] for key in keys)
-    return next(filter(None, found), [])
 
 
 def _apply(book: Logbook, row: Row, sighting: Sighting, author: str) -> None:

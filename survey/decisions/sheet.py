@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from callosity.engine.files import printable
+from callosity.engine.geometry import Pose
 from callosity.engine.labels.annotations import BOX_COLUMNS
 from callosity.engine.labels.numerals import read_number
 from callosity.engine.labels.reader import refuse
@@ -24,13 +27,20 @@ _AFTER_POINTS = ("photo", "video_s", "sha256", "author", "decided", "version", "
 
 @dataclass(frozen=True)
 class Row:
-    number: int
     cells: Mapping[str, str]
-    box: Sequence[float]
-    video_s: float | None
+    numbers: Mapping[str, float]
+    """By column: the box, and the key points and `video_s` if it has them."""
     verdict: Verdict | None
     """None takes the decision back."""
     name: str
+
+    @property
+    def box(self) -> list[float]:
+        return [self.numbers[column] for column in BOX_COLUMNS]
+
+    def pose(self, keypoints: Sequence[str]) -> Pose | None:
+        values = [self.numbers.get(column) for column in _point_columns(keypoints)]
+        return np.reshape(np.array(values), (2, 2)) if values and None not in values else None
 
     @property
     def token(self) -> str:
@@ -67,9 +77,9 @@ def read_rows(path: Path) -> list[Row]:
     rows, problems = [], []
     for number, cells in sheet:
         try:
-            box = [_number(cells, column, marks) for column in BOX_COLUMNS]
-            video_s = _number(cells, "video_s", marks) if cells.get("video_s") else None
-            rows.append(Row(number, cells, box, video_s, *_verdict(cells)))
+            given = [*BOX_COLUMNS, *filter(cells.get, [*points, "video_s"])]
+            numbers = {column: _number(cells, column, marks) for column in given}
+            rows.append(Row(cells, numbers, *_verdict(cells)))
         except ValueError as error:
             problems.append(f"row {number}: {error}")
     refuse(problems, path)
@@ -83,9 +93,8 @@ def write_rows(book: Logbook, path: Path, strays: Sequence[tuple[Row, str]]) -> 
         return
     rows = [_cells(book, sighting, decision) for sighting, decision in decided]
     for row, problem in strays:
-        numbers = dict(zip((*BOX_COLUMNS, "video_s"), (*row.box, row.video_s), strict=True))
         cells = {column: printable(cell) for column, cell in row.cells.items() if column}
-        rows.append({**cells, **numbers, "problem": problem})
+        rows.append({**cells, **row.numbers, "problem": problem})
     columns = dict.fromkeys([*_columns(book.keypoints), *(name for row in rows for name in row)])
     # With this mark, Excel reads the file as UTF-8 and saves it so again.
     with table(path, list(columns), encoding="utf-8-sig") as write:

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from callosity.survey.journal import places
 from callosity.survey.journal.store import Journal
-from callosity.survey.results import OK, WHOLE, Finding, Result, same_animals
+from callosity.survey.results import OK, WHOLE, Finding, Result, same_animals, video_ms
 
 
 def record(journal: Journal, result: Result, folder: Path, method: str, model: str) -> None:
     """`method` is the key of how it was made, and `model` the maker of its embeddings."""
     with journal.writing() as db:
         file = _file(db, result, folder / result.job.name)
-        video_ms = WHOLE if result.video_s is None else round(1000 * result.video_s)
+        moment = video_ms(result.video_s)
         before = db.execute(
             "SELECT id, width, height, method = ? AND status = ?, "
             "EXISTS (SELECT 1 FROM sightings WHERE photo = photos.id AND reviewed) "
             "FROM photos WHERE file = ? AND video_ms = ?",
-            [method, OK, file, video_ms],
+            [method, OK, file, moment],
         ).fetchone()
         _, *size, is_done, is_reviewed = before or (None, None, None, False, False)
         if is_done and result.size:  # a copy, or a job that a cluster did twice
@@ -28,7 +28,7 @@ def record(journal: Journal, result: Result, folder: Path, method: str, model: s
             "INSERT INTO photos (file, video_ms, frame, method, status, message) "
             "VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE "
             "SET frame = ?3, method = ?4, status = ?5, message = ?6 RETURNING id",
-            [file, video_ms, result.frame, method, result.status, result.message],
+            [file, moment, result.frame, method, result.status, result.message],
         ).fetchone()
         if result.size or not before:
             _note_metadata(db, photo, result)

@@ -112,6 +112,14 @@ def test_a_row_for_a_photo_that_the_journal_never_had_is_reported(keeper, card, 
     assert cells(out / "decisions.csv", "photo")[-1] == ("x.jpg",)
 
 
+def test_a_row_whose_photo_that_release_had_replaced_names_no_other_whale(keeper, card, out):
+    ada, *others = rows(out / "decisions.csv")
+    turned = {"bonnet_x": 390, "bonnet_y": 270, "blowhead_x": 388, "blowhead_y": 128}
+    write_rows(out / "decisions.csv", [ada | turned, *others])
+    (problem,) = survey(keeper, card, out).problems
+    assert ("no animal was found at that place" in problem, confirmed(out)[1]) == (True, "")
+
+
 def test_a_kill_during_the_migration_leaves_the_old_journal(keeper, card, out, monkeypatch):
     def killed(*_):
         raise KeyboardInterrupt

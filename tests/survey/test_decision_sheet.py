@@ -111,7 +111,7 @@ def test_a_row_never_lands_on_the_next_cards_whale(sheet, keeper, card, out):
     assert cells(sheet, "individual", "sha256") == [("Ada", stranger["sha256"]), ("Early", "")]
 
     write_rows(sheet, [typed_row(stranger, "new", "Bea")])
-    assert "several photos have had that name" in survey(keeper, card, out).problems[0]
+    assert "another photo of that name" in survey(keeper, card, out).problems[0]
     assert [entry.sha256 for entry in keeper.catalog.decided().values()] == [stranger["sha256"]]
 
 
