@@ -1,6 +1,5 @@
 """A survey's results, as reports and reviews read them: the journal, with an engine to rank by."""
 
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby, islice
@@ -10,26 +9,23 @@ from callosity.engine import Catalog, Engine
 from callosity.engine.bundles.bundle import SHIPPED, open_bundle
 from callosity.engine.catalog.database import Location
 from callosity.engine.errors import UsageError
-from callosity.engine.geometry import Window
 from callosity.engine.identify.crops import Crop
-from callosity.engine.images.reading import Upload
-from callosity.engine.request import Request
-from callosity.survey.clocks import Corrections, set_clocks
+from callosity.survey.clocks import Corrections
 from callosity.survey.decisions.enrolling import follow_catalog, update_catalog
+from callosity.survey.decisions.intake import exchange_decisions
 from callosity.survey.encounters import NO_SUMMARY, SUMMARY, Encounter
 from callosity.survey.finders import Finder, Ranker
-from callosity.survey.grouping import group, ungroup
 from callosity.survey.journal import pixels, records
 from callosity.survey.journal.opening import open_journal, stored_settings
 from callosity.survey.journal.records import BY_TIME, LIVE, PHOTOS, EncounterRow, Photo, Sighting
 from callosity.survey.journal.store import Journal
 from callosity.survey.results import OK
 from callosity.survey.settings import Settings
+from callosity.survey.settling import settle
 
 IN_TABLES = f"NOT forgotten AND (photos.width IS NOT NULL OR status != '{OK}')"
 """The condition on the photos that tables show. A video that was whole has no row of its own."""
 _IS_EMPTY = "NOT EXISTS (SELECT 1 FROM sightings WHERE photo = photos.id AND finding)"
-_CROPS_AT_ONCE = 256  # about 10 MB
 
 
 class Logbook:
@@ -66,7 +62,8 @@ class Logbook:
         finder = Finder.of(engine, settings.method)
         journal = open_journal(out.absolute(), finder, replace(settings, models=finder.models))
         book = cls(journal, finder, None if identifies or catalog is None else Catalog(catalog))
-        book.settle()
+        settle(journal, finder, Corrections())
+        book.exchange_decisions()
         update_catalog(journal, finder, book.catalog)
         return book
 
@@ -110,49 +107,9 @@ class Logbook:
     def confirmed_as(self, name: str) -> list[Sighting]:
         return self.sightings("decisions.name = ?", name)
 
-    def settle(self, corrections: Corrections | None = None) -> dict[str, int]:
-        """Gives each new sighting a time and an encounter. Returns the counts of `set_clocks`."""
-        self.embed_anew()
-        with self.journal.writing():
-            counts = set_clocks(self.journal, corrections or Corrections())
-            gap_s = self.settings.gap_s
-            if self.journal.db.execute(
-                "UPDATE survey SET gap_s = ?1 WHERE gap_s != ?1", [gap_s]
-            ).rowcount:
-                ungroup(self.journal)
-            group(self.journal, self.finder, gap_s)
-        return counts
-
-    def embed_anew(self) -> None:
-        """From their crops, the heads that another model embedded, as their files may be gone."""
-        query = (
-            "SELECT findings.id FROM sightings JOIN findings ON findings.id = finding "
-            "WHERE model != ? AND from_head IS NOT NULL"
-        )
-        stale = (number for (number,) in list(self.journal.rows(query, self.finder.model)))
-        while self.keypoints and (numbers := list(islice(stale, _CROPS_AT_ONCE))):
-            rows = list(
-                self.journal.rows(
-                    "SELECT finding, jpeg, crop_window FROM crops "
-                    "WHERE finding IN (SELECT value FROM json_each(?))",
-                    json.dumps(numbers),
-                )
-            )
-            heads = self.finder.embed(
-                [
-                    Request(Upload("crop", jpeg), passport=Window(*json.loads(w)))
-                    for _, jpeg, w in rows
-                ]
-            )
-            with self.journal.writing() as db:
-                db.executemany(
-                    "UPDATE findings SET model = ?, clarity = ?, vector = ? WHERE id = ?",
-                    [
-                        (self.finder.model, h.clarity, h.embedding.astype("<f4").tobytes(), row[0])
-                        for row, h in zip(rows, heads, strict=True)
-                        if h
-                    ],
-                )
+    def exchange_decisions(self, path: Path | None = None) -> list[str]:
+        """Takes in decisions.csv and rewrites it. Returns a line for each row that was not taken."""
+        return exchange_decisions(self.journal, self.catalog, self.keypoints, path)
 
     def encounters(self) -> list[EncounterRow]:
         self.follow_catalog()
@@ -202,9 +159,7 @@ class Logbook:
         return records.sightings(self.journal, self.finder.model, condition, *values)
 
     def sighting(self, number: int) -> Sighting:
-        for sighting in self.sightings("sightings.id = ?", number):
-            return sighting
-        raise UsageError(f"there is no sighting {number}")
+        return records.sighting(self.journal, self.finder.model, number)
 
     def sightings_in(self, photo: int) -> list[Sighting]:
         return self.sightings(f"photos.id = ? AND {LIVE}", photo)

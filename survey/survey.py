@@ -12,7 +12,6 @@ from callosity.engine.images.folders import PHOTO_SUFFIXES, Listing, list_photos
 from callosity.survey import video
 from callosity.survey.clocks import Corrections
 from callosity.survey.decisions.enrolling import place_of
-from callosity.survey.decisions.intake import exchange_decisions
 from callosity.survey.finders import Finder
 from callosity.survey.journal import places, recording, schema
 from callosity.survey.journal.opening import open_journal
@@ -21,6 +20,7 @@ from callosity.survey.logbook import Logbook
 from callosity.survey.report.writing import Summary, write_report
 from callosity.survey.results import Job, Result, Stamp, checksums
 from callosity.survey.settings import Settings
+from callosity.survey.settling import settle
 from callosity.survey.work import Worker
 
 Work = Callable[[Iterable[Job]], Iterator[Result]]
@@ -71,7 +71,7 @@ class Survey:
             self.book = Logbook(open_journal(self.out, finder, self.settings), finder)
             stack.callback(self.book.close)
             self.book.journal.save(self.settings)
-            exchange_decisions(self.book)  # while its rows' paths still mean what they meant
+            self.book.exchange_decisions()  # while its rows' paths still mean what they meant
             self.close = stack.pop_all().close
 
     def inventory(self) -> Inventory:
@@ -117,7 +117,7 @@ class Survey:
 
     def finish(self) -> Summary:
         """Groups the new sightings, and writes the outputs."""
-        counts = self.book.settle(self.corrections)
+        counts = settle(self.book.journal, self.finder, self.corrections)
         summary = write_report(self.book)
         summary.counts.update(counts)
         return summary

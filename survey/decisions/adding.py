@@ -10,7 +10,6 @@ from callosity.engine.answers import EnrolReport
 from callosity.engine.errors import Cause, LabelError, PhotoError
 from callosity.engine.labels.sheets import read_sheet
 from callosity.survey.decisions.enrolling import update_catalog
-from callosity.survey.decisions.intake import exchange_decisions
 from callosity.survey.finders import Finder
 from callosity.survey.journal import schema
 from callosity.survey.journal.opening import open_journal, stored_settings
@@ -36,7 +35,7 @@ def enrol_decisions(path: Path, engine: Engine, overrule: Collection[str] = ()) 
     engine.catalog.require_writable()
     out, finder = path.parent.absolute(), Finder.of(engine, Method())
     with closing(Logbook(open_journal(out, finder, stored_settings(out)), finder)) as book:
-        problems = exchange_decisions(book, path)
+        problems = book.exchange_decisions(path)
         report = update_catalog(
             book.journal, finder, book.catalog, everything=True, overrule=overrule
         )

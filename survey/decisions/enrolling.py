@@ -30,9 +30,9 @@ def place_of(catalog: Catalog | None) -> str:
     return str(catalog.path.resolve() if isinstance(catalog.path, Path) else catalog)
 
 
-def follow_catalog(journal: Journal, catalog: Catalog) -> None:
+def follow_catalog(journal: Journal, catalog: Catalog | None) -> None:
     """Gives each decision its individual's name of today. One that this catalog lacks keeps its."""
-    if not journal.row("SELECT 1 FROM decisions"):
+    if catalog is None or not journal.row("SELECT 1 FROM decisions"):
         return
     with journal.writing() as db:  # first, so that no older reading can overwrite a newer
         identities, revision = catalog.identities(), catalog.revision()

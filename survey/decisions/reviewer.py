@@ -24,6 +24,7 @@ from callosity.survey.journal import recording
 from callosity.survey.journal.records import Photo, Sighting, Verdict
 from callosity.survey.logbook import Logbook
 from callosity.survey.results import Finding, same_animals
+from callosity.survey.settling import embed_anew
 
 
 class Reviewer:
@@ -118,7 +119,9 @@ class Reviewer:
         """Refused if any of its encounters has been changed since."""
         with self._acting(f"undo {act}") as change:
             change.undo(act)
-        self._book.embed_anew()
+        embed_anew(
+            self._book.journal, self._book.finder
+        )  # a finding may be back from another model
         return change.act
 
     @contextmanager

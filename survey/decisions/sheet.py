@@ -14,9 +14,9 @@ from callosity.engine.labels.numerals import read_number
 from callosity.engine.labels.reader import refuse
 from callosity.engine.labels.sheets import column_name, read_sheet
 from callosity.engine.names import individual_name, spelling
-from callosity.survey.journal import pixels
+from callosity.survey.journal import pixels, records
 from callosity.survey.journal.records import Decision, Sighting, Verdict
-from callosity.survey.logbook import Logbook
+from callosity.survey.journal.store import Journal
 from callosity.survey.tables import table
 
 REMOVED = "removed"
@@ -86,33 +86,37 @@ def read_rows(path: Path) -> list[Row]:
     return rows
 
 
-def write_rows(book: Logbook, path: Path, strays: Sequence[tuple[Row, str]]) -> None:
+def write_rows(
+    journal: Journal, path: Path, keypoints: Sequence[str], strays: Sequence[tuple[Row, str]]
+) -> None:
     """The journal's decisions, and then the rows that could not be taken in, with the reason."""
-    decided = [(s, s.decision) for s in book.sightings("decision") if s.decision]
+    decided = [(s, s.decision) for s in records.sightings(journal, "", "decision") if s.decision]
     if not (decided or path.exists()):
         return
-    rows = [_cells(book, sighting, decision) for sighting, decision in decided]
+    rows = [_cells(journal, keypoints, sighting, decision) for sighting, decision in decided]
     for row, problem in strays:
         cells = {column: printable(cell) for column, cell in row.cells.items() if column}
         rows.append({**cells, **row.numbers, "problem": problem})
-    columns = dict.fromkeys([*_columns(book.keypoints), *(name for row in rows for name in row)])
+    columns = dict.fromkeys([*_columns(keypoints), *(name for row in rows for name in row)])
     # With this mark, Excel reads the file as UTF-8 and saves it so again.
     with table(path, list(columns), encoding="utf-8-sig") as write:
         for each in rows:
             write(each)
 
 
-def _cells(book: Logbook, sighting: Sighting, decision: Decision) -> dict[str, object]:
+def _cells(
+    journal: Journal, keypoints: Sequence[str], sighting: Sighting, decision: Decision
+) -> dict[str, object]:
     photo, pose = sighting.photo, sighting.finding.pose
     points = () if pose is None else pose.round(2).ravel().tolist()
     verdict, name = verdict_text(decision), decision.individual or ""
     return {
         **decision.notes,
-        "image": printable(pixels.saved_image(book.journal, photo)),
+        "image": printable(pixels.saved_image(journal, photo)),
         "individual": name,
         "decision": verdict,
         **sighting.finding.box._asdict(),
-        **dict(zip(_point_columns(book.keypoints), points, strict=False)),
+        **dict(zip(_point_columns(keypoints), points, strict=False)),
         "photo": photo.name,
         "video_s": photo.video_s,
         "sha256": photo.checksum,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from callosity.engine.answers import Quality
+from callosity.engine.errors import UsageError
 from callosity.engine.files import printable
 from callosity.engine.geometry import Box, Size
 from callosity.survey.journal.store import Journal
@@ -43,7 +44,6 @@ class Photo:
     video_s: float | None
     size: Size | None
     orientation: int | None
-    stand_in = None  # TEMPORARY
 
 
 @dataclass(frozen=True)
@@ -143,6 +143,12 @@ def sightings(journal: Journal, model: str, condition: str, *values: object) -> 
         f"WHERE {condition} ORDER BY {BY_TIME}, sightings.id"
     )
     return [_sighting(row) for row in journal.rows(query, model, *values)]
+
+
+def sighting(journal: Journal, model: str, number: int) -> Sighting:
+    for found in sightings(journal, model, "sightings.id = ?", number):
+        return found
+    raise UsageError(f"there is no sighting {number}")
 
 
 def encounter_rows(journal: Journal) -> Iterator[EncounterRow]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from callosity.engine.errors import LabelError
 from callosity.engine.files import remove_leftovers
 from callosity.survey.decisions.enrolling import update_catalog
-from callosity.survey.decisions.intake import exchange_decisions
 from callosity.survey.encounters import NO_SUMMARY, SUMMARY, Strangers
 from callosity.survey.journal import pixels
 from callosity.survey.journal.opening import REPORT_LOCK
@@ -28,7 +27,7 @@ class Summary(NamedTuple):
 def write_report(book: Logbook) -> Summary:
     """It takes in decisions.csv first, and brings the catalog up to date."""
     try:
-        problems = exchange_decisions(book)
+        problems = book.exchange_decisions()
     except LabelError as error:  # the file is left as it is, for its owner to mend
         problems = [str(error)]
     enrolled = update_catalog(book.journal, book.finder, book.catalog)

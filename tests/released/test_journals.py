@@ -120,6 +120,15 @@ def test_a_row_whose_photo_that_release_had_replaced_names_no_other_whale(keeper
     assert ("no animal was found at that place" in problem, confirmed(out)[1]) == (True, "")
 
 
+def test_a_review_starts_from_its_decisions_and_finds_its_photos(keeper, card, out):
+    with closing(Logbook.open(out, keeper.catalog.path, device="cpu")) as book:
+        ada, unusable, dive = book.encounters()
+        assert (ada.decision.individual, unusable.decision.verdict) == ("Ada", "unusable")
+        assert book.original(ada.photo.id) == (card / ada.photo.name).read_bytes()
+        assert sha256(book.original(dive.photo.id)).startswith("7de72df0")
+    assert enrolled(keeper.catalog) == ["Ada", "w1"]
+
+
 def test_a_kill_during_the_migration_leaves_the_old_journal(keeper, card, out, monkeypatch):
     def killed(*_):
         raise KeyboardInterrupt
