@@ -108,7 +108,7 @@ class Logbook:
         return self.sightings("decisions.name = ?", name)
 
     def exchange_decisions(self, path: Path | None = None) -> list[str]:
-        """Takes in decisions.csv and rewrites it. Returns a line for each row that was not taken."""
+        """Takes in decisions.csv and rewrites it. Returns a line for each row not taken."""
         return exchange_decisions(self.journal, self.catalog, self.keypoints, path)
 
     def encounters(self) -> list[EncounterRow]:

@@ -235,9 +235,10 @@ def test_unknown_animals_that_look_alike_are_linked(engine, out, tmp_path):
 POISON = """
 import os, sys
 def hook(event, arguments):
-    if event == "open" and str(arguments[0]).endswith("poison.jpg") and "RAY_JOB_ID" in os.environ:
+    if event == "open" and str(arguments[0]).endswith("poison.jpg"):
         os._exit(1)
-sys.addaudithook(hook)
+if "default_worker.py" in " ".join(sys.orig_argv):
+    sys.addaudithook(hook)
 """
 
 
