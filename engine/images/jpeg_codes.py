@@ -14,9 +14,7 @@ from callosity.engine.geometry import Size
 from callosity.engine.images.jpeg_layout import FRAMES, HUFFMAN_TABLES, START_OF_SCAN, Layout
 
 _LONGEST_CODE_BITS = 16
-_RUN_UP_BYTES = 8000  # the codes are in step after a few hundred, or a few thousand at worst
-# Random bytes overrun a block's 64 coefficients every few dozen, and a picture's never do.
-_PROOF_BYTES = 1000
+_RUN_UP_BYTES = 6000  # the codes are in step after a few hundred, or a few thousand at worst
 _END_OF_BLOCK = 0x00
 
 _Table: TypeAlias = list[tuple[int, int] | None]
@@ -48,9 +46,12 @@ class Coding(NamedTuple):
         height, width = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5])
         return cls(unit, -(-width // unit.width) * -(-height // unit.height), blocks)
 
-    def can_end(self, scan: bytes, slack: int = 0) -> bool:
-        """Whether a unit ends in the last byte or up to `slack` before, after flawless codes."""
-        data = scan[-_RUN_UP_BYTES:].replace(b"\xff\0", b"\xff")
+    def can_end(self, scan: bytes, slack: int, proof: int) -> bool:
+        """Whether a unit ends in the last byte or up to `slack` before, after flawless codes.
+
+        Those must be `proof` bytes long, or all there are.
+        """
+        data = scan[-(_RUN_UP_BYTES + proof + slack) :].replace(b"\xff\0", b"\xff")
         wide = np.unpackbits(np.frombuffer(data + bytes(4), np.uint8)).astype(np.int32)
         ahead = np.convolve(wide, 1 << np.arange(_LONGEST_CODE_BITS), "valid")
         windows, length = ahead.tolist()[: 8 * len(data)], 8 * len(data)
@@ -60,7 +61,7 @@ class Coding(NamedTuple):
                 start = bit = bit + 1  # out of step, or no picture
                 continue
             bit, spare = end, -end % 8
-            is_proven = start == 0 or bit - start >= 8 * _PROOF_BYTES
+            is_proven = start == 0 or bit - start >= 8 * proof
             is_last = length - 8 * slack <= bit + spare <= length
             if is_proven and is_last and wide[bit : bit + spare].all():  # it fills up with ones
                 return True

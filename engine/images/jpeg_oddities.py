@@ -19,7 +19,10 @@ from callosity.engine.images.jpeg_layout import (
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
 _RESTART = re.compile(rb"\xff([\xd0-\xd7])")
 _READ_AHEAD_BYTES = 8  # libjpeg holds so many, and does not count them as left over
-_TEXT_BYTES = 16  # so many random bytes are all text once in 65,000 times
+_PATTERN_BYTES = 16  # so many random bytes are all text once in 65,000 times
+# Random bytes overrun a block's 64 coefficients about once in 500, and a picture's never do.
+_PROOF_BYTES = 4000
+_NEAR_BYTES = 500  # several units, even in a detailed photo
 _MAX_STRETCHES = 200_000  # each costs a call to the decoder; cameras write a few thousand at most
 _MAX_TRIMS = 20  # each costs a decode; editors write about 10 scans
 _MAX_SIDE_PX = 65_500  # libjpeg's own limit
@@ -118,24 +121,47 @@ def _check_stretch(
     """Raises `PhotoError` unless what the decoder said of these coded pixels is due to padding."""
     if not said:
         return
-    unpadded = scan.rstrip(b"\0") + b"\0"  # a last byte of 0xFF is written with a zero after it
+    may_end_file = is_last and layout.has_end_marker
     if left_over := _LEFT_OVER.search(said):
-        pixels, rest = scan[: -int(left_over[1])], scan[-int(left_over[1]) :]
-        if _is_filler(rest):
-            return
-        is_closed = is_last and layout.has_end_marker and coding.can_end(pixels, _READ_AHEAD_BYTES)
-        if is_closed and not coding.can_end(unpadded, 1):
+        stop = len(scan) - int(left_over[1])
+        if _is_filler(scan, stop) or (may_end_file and _is_junk(coding, scan, stop)):
             return
     # Damage can swallow units too. Then the scan still ends as a scan should, which a cut does not.
-    elif _is_lack(said) and is_last and not (layout.has_end_marker and coding.can_end(unpadded, 1)):
+    elif _is_lack(said) and is_last and not (may_end_file and _ends_well(coding, scan)):
         raise layout.lacking_pixels()
     raise layout.damaged("some of its pixels are overwritten or lost")
 
 
-def _is_filler(rest: bytes) -> bool:
-    """Whether bytes that are left over cannot be coded pixels, which look random."""
-    is_one_value = rest.count(rest[:1]) == len(rest) and (len(rest) > 2 or not any(rest))
-    return is_one_value or (len(rest) >= _TEXT_BYTES and rest.isascii())
+def _is_filler(scan: bytes, stop: int) -> bool:
+    """Whether what follows the decoder's stop is one byte repeated, or text, and begins there."""
+    rest = scan[stop:]
+    if not any(rest):
+        return True
+    is_one_value = len(rest) > 2 and rest.count(rest[0]) == len(rest)
+    is_text = len(rest) >= _PATTERN_BYTES and rest.isascii()
+    return (is_one_value or is_text) and not _began_earlier(scan, stop)
+
+
+def _is_junk(coding: Coding, scan: bytes, stop: int) -> bool:
+    """Whether the pixels end properly at the decoder's stop, and what follows is no picture."""
+    if _began_earlier(scan, stop) or _ends_well(coding, scan):
+        return False
+    further = scan[: stop + 2 * _PROOF_BYTES]
+    beyond_proof = len(further) - stop - _PROOF_BYTES
+    goes_on = beyond_proof > 0 and coding.can_end(further, beyond_proof, _PROOF_BYTES)
+    return not goes_on and coding.can_end(scan[:stop], _READ_AHEAD_BYTES, _PROOF_BYTES)
+
+
+def _began_earlier(scan: bytes, stop: int) -> bool:
+    """Whether the decoder took some of a pattern or a text for pixels."""
+    decoded = scan[max(0, stop - _NEAR_BYTES) : max(0, stop - _READ_AHEAD_BYTES)]
+    across = scan[max(0, stop - _READ_AHEAD_BYTES) :][:_PATTERN_BYTES]
+    return across in decoded or (across.isascii() and decoded[-_PATTERN_BYTES:].isascii())
+
+
+def _ends_well(coding: Coding, scan: bytes) -> bool:
+    unpadded = scan.rstrip(b"\0") + b"\0"  # a last byte of 0xFF has a zero after it
+    return coding.can_end(unpadded, 1, _NEAR_BYTES)
 
 
 def _trim_scans(layout: Layout, said: str) -> None:
@@ -145,10 +171,10 @@ def _trim_scans(layout: Layout, said: str) -> None:
     for segment, marker in zip(layout.segments, following, strict=True):
         left_over = _LEFT_OVER.search(said)
         if segment.scan and left_over and int(left_over[2], 16) == marker:
-            rest = segment.scan[-int(left_over[1]) :]
-            if trims < _MAX_TRIMS and _is_filler(rest):
+            stop = len(segment.scan) - int(left_over[1])
+            if trims < _MAX_TRIMS and _is_filler(segment.scan, stop):
                 trims += 1
-                segment.scan = segment.scan[: -len(rest)]
+                segment.scan = segment.scan[:stop]
                 said = complaint(layout.joined())
     if _is_lack(said) and not layout.has_end_marker:
         raise layout.lacking_pixels()

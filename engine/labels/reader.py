@@ -84,7 +84,8 @@ def _named_by_folders(root: Path, labels: list[Label], *, add_others: bool) -> l
 
     def name(photo: Path) -> str:
         folder = _folder_name(photo, root)
-        return "" if _LAYOUT_FOLDER.fullmatch(folder) else folder
+        is_own = folder and not any(map(_LAYOUT_FOLDER.fullmatch, photo.relative_to(root).parts))
+        return folder if is_own else ""
 
     if any(label.individual for label in labels) or not all(name(each.image) for each in labels):
         return labels

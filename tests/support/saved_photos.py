@@ -4,6 +4,7 @@ import io
 import re
 import struct
 import zlib
+from functools import partial
 
 import imagecodecs
 import numpy as np
@@ -77,6 +78,10 @@ def overwritten(filler, **options):
     return data[:4000] + filler + data[4000 + len(filler) :]
 
 
+def overwritten_to_the_end(filler):
+    return encoded(small(), quality=95)[:4000] + filler * 200_000 + END
+
+
 SAME_PICTURE = {
     "progressive": lambda: encoded(small(), quality=95, progressive=True),
     "restart markers": lambda: encoded(small(), quality=95, restart_marker_blocks=4),
@@ -147,6 +152,10 @@ REFUSED = {
         "truncated",
     ),
     "overwritten": (lambda: overwritten(noise(1000)), "corrupt"),
+    **{
+        f"overwritten to the end with {name}": (partial(overwritten_to_the_end, filler), "corrupt")
+        for name, filler in {"spaces": b" ", "text": b"junk", "a pattern": b"\xde\xad\xbe"}.items()
+    },
     "overwritten with zeros": (lambda: overwritten(bytes(1000)), "corrupt"),
     "overwritten with an end marker": (lambda: overwritten(END), "corrupt"),
     "overwritten between restarts": (
