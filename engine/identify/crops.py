@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import simplejpeg
 
-from callosity.engine.bundles.bundle import sha256
 from callosity.engine.geometry import Pose, Size, Window, similarity, span
 from callosity.engine.runtime.stage import Imaging, Photo, on_host
 
@@ -34,7 +33,7 @@ def cut_crops(
     Crops that need not be `fine` have the detail of the first decode, or what the identifier saw
     if that is more, so they cost no further decode.
     """
-    checksum, crops = sha256(photo.file.data), []
+    checksum, crops = photo.file.sha256, []
     for pose in poses:
         if passport is None:
             at_hand_px = max(span(pose) / photo.file.first_reduction, _IDENTIFIED_SPAN_PX)

@@ -15,6 +15,7 @@ _METADATA = {*range(0xE0, 0xEE), 0xEF, 0xFE}  # 0xEE stays: it names the colour 
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # but not a restart, which lies within a scan
 _ALL_COEFFICIENTS = bytes([0, 63, 0])  # a scan's first and last, and no bits held back
 _SHORTEST_SCAN_HEAD = 6  # bytes, for one component
+_OWN_ZEROS = 8  # real pixel data ends in fewer
 _MAX_SEGMENTS = 10_000  # an XMP block of many megabytes takes a few hundred
 _MAX_SCANS = 200  # cameras write 1 and editors about 10; each one is a pass over the image
 _MAX_TABLES_BYTES = 1000  # between two scans, where a cut may also fall
@@ -33,7 +34,7 @@ class Segment:
 
 @dataclass
 class Layout:
-    """The first picture of a file, with no metadata, trailer or bytes between its segments."""
+    """The first picture of a file, with no metadata, trailer, or blanks around its segments."""
 
     name: str
     segments: list[Segment] = field(default_factory=list)
@@ -58,7 +59,7 @@ class Layout:
             if segment.marker == START_OF_SCAN:
                 following = _MARKER.search(data, position)
                 scans_end = following.start() if following else len(data)
-                segment.scan, position = data[position:scans_end], scans_end
+                segment.scan, position = without_blanks(data[position:scans_end]), scans_end
             if segment.marker not in _METADATA:
                 layout.segments.append(segment)
         layout.goes_on = len(data[scans_end:].rstrip(b"\0\xff")) > _MAX_TABLES_BYTES
@@ -67,6 +68,9 @@ class Layout:
 
     def having(self, *markers: int) -> list[Segment]:
         return [segment for segment in self.segments if segment.marker in markers]
+
+    def is_progressive(self) -> bool:
+        return bool(self.having(*_PROGRESSIVE_FRAMES))
 
     def joined(self) -> bytes:
         parts = (part for segment in self.segments for part in (segment.head(), segment.scan))
@@ -103,6 +107,16 @@ class Layout:
             if bits & 0x0F == 0:
                 unfinished -= {(c, k) for c in scan.body[1:-3:2] for k in range(first, last + 1)}
         return bool(unfinished) or not scans
+
+
+def without_blanks(scan: bytes) -> bytes:
+    """Less its trailing zeros, but for the few that real pixel data may end in.
+
+    Zeros decode as valid pixels, so a file that was only partly written into its reserved space
+    would otherwise pass for whole.
+    """
+    scan = scan.rstrip(b"\xff")
+    return scan[: len(scan.rstrip(b"\0")) + _OWN_ZEROS]
 
 
 def with_size(data: bytes, size: Size) -> bytes:

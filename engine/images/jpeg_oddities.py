@@ -14,6 +14,7 @@ from callosity.engine.images.jpeg_layout import (
     START_OF_SCAN,
     Layout,
     with_size,
+    without_blanks,
 )
 
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
@@ -42,10 +43,7 @@ def complaint(data: bytes) -> str:
 def without_oddities(name: str, data: bytes) -> bytes:
     """The picture alone, in which at most padding is left to complain of. Raises `PhotoError`."""
     layout = Layout.of(name, data)
-    scans = layout.having(START_OF_SCAN)
-    for scan in scans:
-        scan.scan = _without_blanks(scan.scan)
-    said = complaint(layout.joined()) if scans else ""
+    said = complaint(layout.joined()) if layout.having(START_OF_SCAN) else ""
     if layout.lacks_scans():
         is_cut = not said or _is_lack(said) or not layout.has_end_marker
         raise layout.lacking_pixels() if is_cut else layout.damaged(said)
@@ -60,16 +58,6 @@ def without_oddities(name: str, data: bytes) -> bytes:
 
 def _is_lack(said: str) -> bool:
     return "premature end" in said.lower() or "marker 0xd9 instead of RST" in said
-
-
-def _without_blanks(scan: bytes) -> bytes:
-    """Less its trailing zeros, but for the few that real pixel data may end in.
-
-    Zeros decode as valid pixels, so a file that was only partly written into its reserved space
-    would otherwise pass for whole.
-    """
-    scan = scan.rstrip(b"\xff")
-    return scan[: len(scan.rstrip(b"\0")) + _READ_AHEAD_BYTES]
 
 
 def _coding(layout: Layout) -> Coding | None:
@@ -100,7 +88,7 @@ def _check_sequential(layout: Layout, coding: Coding, said: str) -> None:
     firsts = range(0, coding.units, interval)
     for index, (first, padded) in enumerate(zip(firsts, stretches, strict=False)):
         size = _size_of(min(interval, coding.units - first), coding.unit)
-        stretch = _without_blanks(padded)
+        stretch = without_blanks(padded)
         said = complaint(with_size(head, size) + stretch + END)
         _check_stretch(layout, coding, stretch, said, is_last=index == len(markers))
     if len(stretches) < len(firsts):

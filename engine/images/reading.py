@@ -1,5 +1,6 @@
 """The one reader of photo files: checks the header against the limits, then gives pixels."""
 
+import hashlib
 import io
 import os
 import re
@@ -19,6 +20,7 @@ from callosity.engine.geometry import Matrix, Size, stored_from_shown
 from callosity.engine.images import jpeg, png, raw
 from callosity.engine.images.depth import STRIP_ROWS
 from callosity.engine.images.headers import read_header
+from callosity.engine.images.jpeg_layout import Layout
 
 MAX_FILE_BYTES = 256_000_000  # RAW from a 150 MP camera fits
 
@@ -51,6 +53,8 @@ class PhotoFile:
     """Its colours are YCbCr or grey, which every JPEG decoder converts alike."""
     wanted_reduction: int | None = None
     """Set by a chain that knows in advance how closely it will look."""
+    # Shared with a chain's copy of this object, which a cached property would not be.
+    _checksums: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def open(cls, source: "Source") -> "PhotoFile":
@@ -62,6 +66,20 @@ class PhotoFile:
             return cls(name, data, *read_header(name, data))
         except MemoryError as error:
             raise out_of_memory(name) from error
+
+    @property
+    def sha256(self) -> str:
+        """Of the file's bytes, worked out once."""
+        if "sha256" not in self._checksums:
+            self._checksums["sha256"] = hashlib.sha256(self.data).hexdigest()
+        return self._checksums["sha256"]
+
+    @property
+    def sha256_in_catalog_1(self) -> str:
+        """Catalogs of format 1 know a progressive JPEG by its picture alone, with no metadata."""
+        if self.format == "JPEG" and (layout := Layout.of(self.name, self.data)).is_progressive():
+            return hashlib.sha256(layout.joined()).hexdigest()
+        return self.sha256
 
     @property
     def size(self) -> Size:

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import struct
 import subprocess
@@ -117,6 +118,15 @@ def test_a_lack_of_memory_is_that_photos_error(tmp_path):
     said = subprocess.check_output([sys.executable, "-c", SHORT_OF_MEMORY, *paths], text=True)
     lacking = [f"{path} needs more memory than is free" for path in paths[:3]]
     assert said.splitlines() == [*lacking, "(200, 300, 3)"]
+
+
+def test_a_photos_checksum_is_its_files_and_catalog_1_left_out_some_metadata():
+    data = encoded(small(), progressive=True, comment="a whale")
+    picture = data[:2] + data[data.index(b"\xff\xdb") :]
+    file, baseline = PhotoFile.open(data + b"trailer"), PhotoFile.open(encoded(small()))
+    assert file.sha256 == hashlib.sha256(data + b"trailer").hexdigest()
+    assert file.sha256_in_catalog_1 == hashlib.sha256(picture).hexdigest()
+    assert baseline.sha256_in_catalog_1 == baseline.sha256
 
 
 def test_paths_that_are_no_photo_files(tmp_path):
