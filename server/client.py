@@ -35,7 +35,7 @@ from callosity.engine.request import Request, SegmentRequest
 from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.proto.v1 import callosity_pb2_grpc as stubs
 from callosity.server import catalog_messages, messages
-from callosity.server.remote_catalog import RemoteCatalog as RemoteCatalog
+from callosity.server.remote_catalog import RemoteCatalog
 from callosity.server.settings import DEFAULT_PORT, read_secret
 
 log = logging.getLogger(__name__)

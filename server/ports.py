@@ -1,5 +1,6 @@
 """Takes a server's ports, and offers its metrics on one of them."""
 
+import os
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -58,7 +59,8 @@ def _bound(stack: ExitStack, host: str, port: int) -> tuple[list[socket.socket],
         found = socket.getaddrinfo(host or None, 0, 0, socket.SOCK_STREAM, 0, socket.AI_PASSIVE)
         for family, kind, protocol, _, address in dict.fromkeys(found):
             sock = stack.enter_context(socket.socket(family, kind, protocol))
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            # For a quick restart. On Windows it would let a second server take a busy port.
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
             if family == socket.AF_INET6:  # "::" alone takes IPv4 too
                 sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, len(found) > 1)
             sock.bind((address[0], port, *address[2:]))

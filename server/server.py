@@ -3,13 +3,12 @@
 import asyncio
 import logging
 import signal
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import asdict
-
-import uvloop
 
 from callosity.engine import Engine
 from callosity.engine.errors import CallosityError
@@ -20,6 +19,19 @@ from callosity.server.rpc.port import grpc_port
 from callosity.server.settings import Settings
 from callosity.server.web.port import http_port
 
+if sys.platform == "win32":
+    from asyncio import run as run_loop
+
+    SIGNALS: dict[int, str] = {signal.SIGTERM: "stop", signal.SIGINT: "stop"}
+else:
+    from uvloop import run as run_loop
+
+    SIGNALS: dict[int, str] = {
+        signal.SIGTERM: "stop",
+        signal.SIGINT: "stop",
+        signal.SIGHUP: "reload",
+    }
+
 log = logging.getLogger(__name__)
 GRACE_S = 60  # for accepted calls to finish in; only a stream that never ends needs so long
 
@@ -28,18 +40,22 @@ def run(core: Core, bundles: Bundles, sockets: Sockets, on_ready: Callable[[], N
     """Serve until SIGTERM or SIGINT, and load the bundles anew on SIGHUP. For the main thread."""
 
     async def until_signalled() -> None:
-        loop, stop, reload = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
-        loop.add_signal_handler(signal.SIGTERM, stop.set)
-        loop.add_signal_handler(signal.SIGINT, stop.set)
-        loop.add_signal_handler(signal.SIGHUP, reload.set)
-        reloading = asyncio.create_task(_reload_when_asked(core, bundles, reload))
+        loop, asked = (
+            asyncio.get_running_loop(),
+            {"stop": asyncio.Event(), "reload": asyncio.Event()},
+        )
+        for number in SIGNALS:
+            signal.signal(number, lambda got, _: loop.call_soon_threadsafe(asked[SIGNALS[got]].set))
+        reloading = asyncio.create_task(_reload_when_asked(core, bundles, asked["reload"]))
         async with _listening(core, sockets):
             _log_bundles("ready", core)
             on_ready()
-            await stop.wait()
+            await asked["stop"].wait()
             reloading.cancel()
 
-    uvloop.run(until_signalled())
+    run_loop(until_signalled())
+    for number in SIGNALS:  # the loop that their handler calls is closed
+        signal.signal(number, signal.SIG_IGN)
 
 
 @contextmanager
@@ -64,9 +80,7 @@ def serving(
     )
     core = Core(by_catalog, settings)
     with taking_ports(settings, core.metrics.registry) as (sockets, addresses):
-        thread = threading.Thread(
-            target=uvloop.run, args=[until_stopped()], name="callosity-server"
-        )
+        thread = threading.Thread(target=run_loop, args=[until_stopped()], name="callosity-server")
         thread.start()
         try:
             started.result()

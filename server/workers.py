@@ -21,7 +21,7 @@ from callosity.server.calls import log_as_json
 from callosity.server.core import Core
 from callosity.server.engines import Bundles
 from callosity.server.ports import Addresses, Sockets, taking_ports
-from callosity.server.server import run
+from callosity.server.server import SIGNALS, run
 from callosity.server.settings import Settings
 
 
@@ -96,7 +96,7 @@ def _supervise(
                 sock.close()  # or the port would stay open once the workers have closed it
             for worker in workers:
                 worker.wait_until_ready()
-            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            for number in SIGNALS:
                 signal.signal(number, pass_on)
             registry.register(_MetricsOfWorkers(workers))
             on_ready(addresses)

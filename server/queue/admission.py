@@ -36,12 +36,12 @@ class Admission:
 
     def require_space(self, priority: Priority) -> None:
         """Before a call's photos are read, so that a refusal costs little. Raises `BusyError`."""
-        if not self._has_space(priority):
+        if not self.has_space(priority):
             raise _full()
 
     async def until_space(self, priority: Priority) -> None:
         """Before a stream's next photo is read. Streams are slowed down, not refused."""
-        while not self._has_space(priority):
+        while not self.has_space(priority):
             await self._until_freed()
 
     def require_place(self, priority: Priority) -> None:
@@ -67,7 +67,7 @@ class Admission:
     def _has_place(self, priority: Priority) -> bool:
         return not self._photos or self._photos + 1 <= priority.share * self._max_photos
 
-    def _has_space(self, priority: Priority) -> bool:
+    def has_space(self, priority: Priority) -> bool:
         has_bytes = self._room.held_bytes < priority.share * self._room.max_bytes
         return not self._photos or (has_bytes and self._has_place(priority))
 

@@ -1,7 +1,7 @@
 """Turns plain coroutines into gRPC methods, with the checks and the error codes they all share."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ from callosity.server.access import Caller
 from callosity.server.calls import READ_TIMEOUT_S
 from callosity.server.core import Core
 from callosity.server.engines import Engines
-from callosity.server.errors import SlowUploadError
+from callosity.server.errors import ForbiddenError, SlowUploadError
 from callosity.server.messages import (
     BUNDLE_KEY,
     CAUSE_KEY,
@@ -111,9 +111,16 @@ Method = Callable[[Rpc], Awaitable[Any]]
 
 
 def service_handler(
-    core: Core, name: str, service: ServiceDescriptor, methods: dict[str, Method]
+    core: Core,
+    name: str,
+    service: ServiceDescriptor,
+    methods: dict[str, Method],
+    peers: Container[str],
 ) -> grpc.GenericRpcHandler:
-    """Every method is registered as taking a stream, which looks the same on the wire."""
+    """Every method is registered as taking a stream, which looks the same on the wire.
+
+    Only calls from the addresses in `peers` are answered.
+    """
     handlers: dict[str, Any] = {}
     for method in service.methods:
         kind = (
@@ -122,12 +129,13 @@ def service_handler(
             else grpc.stream_unary_rpc_method_handler
         )
         serialise = GetMessageClass(method.output_type).SerializeToString
-        handlers[method.name] = kind(_guarded(core, method, methods[method.name]), None, serialise)
+        guarded = _guarded(core, method, methods[method.name], peers)
+        handlers[method.name] = kind(guarded, None, serialise)
     return grpc.method_handlers_generic_handler(name, handlers)
 
 
 def _guarded(
-    core: Core, method: MethodDescriptor, handle: Method
+    core: Core, method: MethodDescriptor, handle: Method, peers: Container[str]
 ) -> Callable[[Any, Any], Awaitable[Any]]:
     message_type = GetMessageClass(method.input_type)
 
@@ -135,6 +143,8 @@ def _guarded(
         rpc = Rpc(core, message_type, context)
         with core.calls.call(method.name, rpc.metadata.get(REQUEST_ID_KEY)) as call:
             try:
+                if context.peer() not in peers:
+                    raise ForbiddenError("this port is for the server's own use")
                 reply = await handle(rpc)
             except Exception as error:
                 if context.done():  # the caller left, and writing to it failed

@@ -2,10 +2,8 @@
 
 import asyncio
 import socket
-import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 
 import grpc
 from google.protobuf.descriptor_pool import DescriptorPool
@@ -15,9 +13,9 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.server.core import Core
 from callosity.server.messages import MAX_MESSAGE_BYTES
-from callosity.server.rpc import catalog, inference, photos
+from callosity.server.rpc import catalog, inference, photos, shedding
 from callosity.server.rpc.calls import service_handler
-from callosity.server.rpc.relay import Relay
+from callosity.server.rpc.relay import LOOPBACK, Library, Relay
 
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -29,6 +27,8 @@ _OPTIONS = [
     ("grpc.http2.max_ping_strikes", 0),
     # Our own pings end the calls of a caller that has vanished.
     ("grpc.keepalive_time_ms", 60_000),
+    shedding.LIBRARY_OPTION,
+    ("grpc.so_reuseport", 0),  # or two servers could be given one port
 ]
 SERVICES = {
     **{service.full_name: service for service in pb.DESCRIPTOR.services_by_name.values()},
@@ -43,7 +43,10 @@ async def grpc_port(
     core: Core, sockets: Sequence[socket.socket], grace_s: float
 ) -> AsyncIterator[None]:
     methods = photos.METHODS | catalog.METHODS | inference.METHODS
-    handlers = [service_handler(core, *service, methods) for service in SERVICES.items()]
+    library = Library()
+    handlers = [
+        service_handler(core, *service, methods, library.relays) for service in SERVICES.items()
+    ]
     server = grpc.aio.server(handlers=handlers, options=_OPTIONS)
     status = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(status, server)
@@ -60,29 +63,26 @@ async def grpc_port(
     reported = dict.fromkeys(SERVICES, health_pb2.HealthCheckResponse.SERVING)
     for name, state in reported.items():
         await status.set(name, state)
-    loop, relays = asyncio.get_running_loop(), set[Relay]()
-    with tempfile.TemporaryDirectory(prefix="callosity-") as private:  # no other user can enter it
-        path = str(Path(private, "grpc"))
-        server.add_insecure_port(f"unix:{path}")
-        await server.start()
-        listeners = [
-            await loop.create_server(
-                lambda: Relay(core.queue.room, path, relays),
-                sock=sock,
-                ssl=core.access.grpc_tls,
-                backlog=socket.SOMAXCONN,
-            )
-            for sock in sockets
-        ]
-        watching = asyncio.create_task(core.watch_catalogs(report_health))
-        try:
-            yield
-        finally:
-            watching.cancel()
-            for listener in listeners:
-                listener.close()
-            await status.enter_graceful_shutdown()
-            await _drain(core, server, relays, grace_s)
+    library.port = server.add_insecure_port(f"{LOOPBACK}:0")
+    await server.start()
+    listeners = [
+        await asyncio.get_running_loop().create_server(
+            lambda: Relay(core, library),
+            sock=sock,
+            ssl=core.access.grpc_tls,
+            backlog=socket.SOMAXCONN,
+        )
+        for sock in sockets
+    ]
+    watching = asyncio.create_task(core.watch_catalogs(report_health))
+    try:
+        yield
+    finally:
+        watching.cancel()
+        for listener in listeners:
+            listener.close()
+        await status.enter_graceful_shutdown()
+        await _drain(core, server, library, grace_s)
 
 
 def _reflect(server: grpc.aio.Server) -> None:
@@ -94,7 +94,7 @@ def _reflect(server: grpc.aio.Server) -> None:
     reflection.enable_server_reflection(names, server, pool)
 
 
-async def _drain(core: Core, server: grpc.aio.Server, relays: set[Relay], grace_s: float) -> None:
+async def _drain(core: Core, server: grpc.aio.Server, library: Library, grace_s: float) -> None:
     stopped = asyncio.create_task(server.stop(grace_s))
     with suppress(TimeoutError):  # our own calls only: a health watch never ends by itself
         await asyncio.wait_for(core.calls.all_ended.wait(), grace_s)
@@ -103,7 +103,7 @@ async def _drain(core: Core, server: grpc.aio.Server, relays: set[Relay], grace_
     await stopped
     with suppress(TimeoutError):
         async with asyncio.timeout(_LAST_ANSWERS_S):
-            for relay in list(relays):
+            for relay in list(library.relays.values()):
                 await relay.closed.wait()
-    for relay in list(relays):
+    for relay in list(library.relays.values()):
         relay.transport.abort()

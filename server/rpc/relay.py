@@ -2,64 +2,30 @@
 
 The library takes a message whole or not at all, and tells nothing of its size or progress. By
 itself it cannot tell twenty idle streams from twenty that are each sending 100 MB. So the port is
-ours, and its bytes are passed on unchanged to the library's private socket. Only HTTP/2's frame
+ours, and its frames are passed on unchanged to the library, on loopback. Only HTTP/2's frame
 headers and gRPC's length prefixes are read. An upload is paused by holding back the frames with
 which the library asks for more of it (RFC 9113, section 6.9), which leaves the other calls of its
 connection alone.
 """
 
 import asyncio
-import struct
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, cast
+from typing import cast
 
-from callosity.server.queue.room import Room, Transfer
+from callosity.server.core import Core
+from callosity.server.queue.room import Transfer
+from callosity.server.rpc import frames
+from callosity.server.rpc.frames import Frame, Frames
+from callosity.server.rpc.shedding import refusal
 
-_PREFACE_BYTES = 24  # what a client sends before its first frame
-_FRAME_HEADER = struct.Struct(">IBI")  # length and type in one word, flags, stream
-_DATA, _HEADERS, _RST_STREAM, _WINDOW_UPDATE = 0, 1, 3, 8
-_END_STREAM, _PADDED = 0x1, 0x8
+LOOPBACK = "127.0.0.1"
 _PREFIX_BYTES = 5  # before each gRPC message: whether it is compressed, and its length
-
-
-class Frame(NamedTuple):
-    kind: int
-    flags: int
-    stream: int
-    whole: memoryview
-
-    @property
-    def ends_stream(self) -> bool:
-        is_last = self.kind in {_DATA, _HEADERS} and bool(self.flags & _END_STREAM)
-        return is_last or self.kind == _RST_STREAM
-
-    @property
-    def data(self) -> memoryview:
-        """Of a DATA frame."""
-        payload = self.whole[_FRAME_HEADER.size :]
-        if self.flags & _PADDED and payload:
-            return payload[1 : len(payload) - payload[0]]
-        return payload
-
-
-class Frames:
-    """Cuts one direction of a connection into whole frames."""
-
-    def __init__(self, skip: int = 0) -> None:
-        self._start, self._rest = skip, b""
-
-    def feed(self, received: bytes) -> Iterator[Frame]:
-        data, start = memoryview(self._rest + received), self._start
-        while start + _FRAME_HEADER.size <= len(data):
-            word, flags, stream = _FRAME_HEADER.unpack_from(data, start)
-            end = start + _FRAME_HEADER.size + (word >> 8)
-            if end > len(data):
-                break
-            yield Frame(word & 0xFF, flags, stream & 0x7FFFFFFF, data[start:end])
-            start = end
-        self._start, self._rest = max(0, start - len(data)), bytes(data[start:])
+# Of one frame, or of replies that a caller has not read while it sends calls to be refused.
+_MAX_BACKLOG_BYTES = 2**24
+# After a refusal, its connection is not read for this long. A flood's calls are then refused
+# several at a time, which takes the lanes' cores from them less often.
+_REST_S = 0.03
 
 
 @dataclass
@@ -72,59 +38,94 @@ class _Stream:
     held_back: list[bytes] = field(default_factory=list)
 
 
+@dataclass
+class Library:
+    """Where the gRPC library listens, and who may call it there."""
+
+    port: int = 0
+    relays: dict[str, "Relay"] = field(default_factory=dict)
+    """By their addresses, as the library spells them. Nobody else has passed our TLS."""
+
+
 class _End(asyncio.Protocol):
     """One of a relay's two connections. It is read no faster than the other can be written."""
 
     transport: asyncio.Transport
     other: "_End"
+    is_full = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast("asyncio.Transport", transport)
 
     def pause_writing(self) -> None:
+        self.is_full = True
         self.other.transport.pause_reading()
 
     def resume_writing(self) -> None:
+        self.is_full = False
         self.other.transport.resume_reading()
 
     def write(self, data: bytes) -> None:
-        if not self.transport.is_closing():
+        if data and not self.transport.is_closing():
             self.transport.write(data)
 
 
 class Relay(_End):
-    """One caller's connection. `relays` holds it for as long as it is open."""
+    """One caller's connection."""
 
-    def __init__(self, room: Room, library_socket: str, relays: set["Relay"]) -> None:
-        self._room, self._library_socket, self._relays = room, library_socket, relays
-        self._from_caller, self._from_library = Frames(_PREFACE_BYTES), Frames()
+    def __init__(self, core: Core, library: Library) -> None:
+        self._core, self._room = core, core.queue.room
+        self._library, self._address = library, ""
+        self._preface_left = frames.PREFACE_BYTES
+        self._has_settings = False  # whether the caller has taken in the library's
+        self._from_caller, self._from_library = Frames(), Frames()
         self._streams: dict[int, _Stream] = {}
         self._early: list[bytes] | None = []  # what comes before the library is connected
         self.closed = asyncio.Event()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        self._relays.add(self)
         self._connecting = asyncio.create_task(self._connect())
 
     def data_received(self, data: bytes) -> None:
+        preface, data = data[: self._preface_left], data[self._preface_left :]
+        self._preface_left -= len(preface)
+        passed: list[bytes | memoryview] = [preface]
+        replies, unwanted = [], 0
         for frame in self._from_caller.feed(data):
-            if frame.kind == _HEADERS:
-                self._streams.setdefault(frame.stream, _Stream())
-            elif frame.kind == _DATA and frame.stream in self._streams:
-                self._count(self._streams[frame.stream], frame.data)
+            stream = self._streams.get(frame.stream)
+            if frame.kind == frames.DATA:
+                if stream is None:  # its call has been refused
+                    unwanted += len(frame.payload)
+                    continue
+                self._count(stream, frame.data)
+            elif frame.kind == frames.HEADERS and stream is None:
+                if self._has_settings and (refused := refusal(self._core, frame)):
+                    replies.append(refused)
+                    self._rest()
+                    continue
+                self._streams[frame.stream] = _Stream()
+            elif frame.kind == frames.SETTINGS and frame.flags & frames.ACK:
+                self._has_settings = True
             if frame.ends_stream:
                 self._forget(frame.stream)
+            passed.append(frame.whole)
+        if unwanted:  # the library would have given the connection this much back
+            replies.append(frames.encoded(frames.WINDOW_UPDATE, unwanted.to_bytes(4)))
+        self.write(b"".join(replies))
         if self._early is None:
-            self.other.write(data)
+            self.other.write(b"".join(passed))
         else:
-            self._early.append(data)
+            self._early.append(b"".join(passed))
+        unread = self.transport.get_write_buffer_size() if replies else 0
+        if max(len(self._from_caller.unfinished), unread) > _MAX_BACKLOG_BYTES:
+            self.transport.abort()
 
     def reply(self, data: bytes) -> None:
         """Pass on what the library sends, but for its requests for more of a paused upload."""
         passed = []
         for frame in self._from_library.feed(data):
-            if frame.kind == _WINDOW_UPDATE and self._hold_back(frame):
+            if frame.kind == frames.WINDOW_UPDATE and self._hold_back(frame):
                 continue
             passed.append(frame.whole)
             if frame.ends_stream:
@@ -137,17 +138,20 @@ class Relay(_End):
             self.other.transport.close()
         for number in list(self._streams):
             self._forget(number)
-        self._relays.discard(self)
+        self._library.relays.pop(self._address, None)
         self.closed.set()
 
     async def _connect(self) -> None:
-        self.other = _Library(self)
+        self.other = _LibraryEnd(self)
         loop = asyncio.get_running_loop()
         try:
-            await loop.create_unix_connection(lambda: self.other, self._library_socket)
+            await loop.create_connection(lambda: self.other, LOOPBACK, self._library.port)
         except OSError:  # the server is stopping, or out of file descriptors
             self.transport.abort()
             return
+        port = self.other.transport.get_extra_info("sockname")[1]
+        self._address = f"ipv4:{LOOPBACK}:{port}"
+        self._library.relays[self._address] = self
         early, self._early = self._early or [], None
         self.other.write(b"".join(early))
 
@@ -180,13 +184,22 @@ class Relay(_End):
         while stream.held_back:
             self.write(stream.held_back.pop())
 
+    def _rest(self) -> None:
+        def wake() -> None:
+            if not (self.other.is_full or self.transport.is_closing()):
+                self.transport.resume_reading()
+
+        if self.transport.is_reading():
+            self.transport.pause_reading()
+            asyncio.get_running_loop().call_later(_REST_S, wake)
+
     def _forget(self, number: int) -> None:
         stream = self._streams.pop(number, None)
         if stream and stream.transfer:
             self._room.end(stream.transfer)
 
 
-class _Library(_End):
+class _LibraryEnd(_End):
     other: Relay
 
     def __init__(self, relay: Relay) -> None:

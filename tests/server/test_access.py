@@ -1,6 +1,7 @@
 import ssl
 
 import grpc
+import psutil
 import pytest
 import trustme
 
@@ -148,6 +149,19 @@ def test_nothing_but_health_is_told_without_a_token_even_to_a_listed_address(eng
         }
         health = {"/health", "/v2/health/live", "/v2/health/ready"}
         assert told == health | {"/pipeline/", "/extract/", "/explain/"}
+
+
+def test_the_librarys_own_port_is_no_way_round_the_checks(engine):
+    def ports():
+        listening = [c for c in psutil.Process().net_connections() if c.status == "LISTEN"]
+        return {f"{c.laddr.ip.removeprefix('::ffff:')}:{c.laddr.port}" for c in listening}
+
+    before = ports()
+    with serving([engine]) as addresses:
+        (inner,) = ports() - before - {addresses.grpc}
+        assert inner.startswith("127.0.0.1:")
+        with Client(inner) as client, pytest.raises(ServerError, match="server's own use"):
+            client.info()
 
 
 def test_tls(engine, pem):

@@ -21,6 +21,7 @@ from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.proto.v1 import callosity_pb2_grpc as stubs
 from callosity.server import Client
 from callosity.server.queue import decoding
+from callosity.server.rpc.calls import Rpc
 from callosity.server.server import serving
 from callosity.server.settings import Settings
 from support import encoded, photo, sea
@@ -51,6 +52,27 @@ def test_a_full_server_refuses_at_once_and_keeps_room_for_people():
         server.gate.set()
         assert {call.code() for call in accepted} == {grpc.StatusCode.OK}
         assert client.identify(photo()).animals
+
+
+def test_a_flood_is_refused_without_the_library_and_leaves_its_connection_whole(monkeypatch):
+    reached_library, start = [], Rpc.__init__
+    monkeypatch.setattr(Rpc, "__init__", lambda *given: reached_library.append(start(*given)))
+    with held_server(max_photos=1) as server:
+        server.send("perhaps with a change of the header table").code()
+        reached_library.clear()
+        calls = [server.send("flood", [("x-request-id", f"job-{i}")]) for i in range(200)]
+        for number, call in enumerate(calls):
+            assert call.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+            assert dict(call.trailing_metadata()) == {
+                "callosity-cause": "busy",
+                "x-request-id": f"job-{number}",
+            }
+        assert reached_library == []
+        assert server.metric('callosity_errors_total{cause="busy"}') == 201
+        assert server.stub.ListBundles(pb.ListBundlesRequest(), 30).bundles
+        server.gate.set()
+        server.first.result()
+        assert server.send("after", data=photo().data, timeout=30).result().animals
 
 
 def test_bytes_are_bounded_too_yet_a_large_photo_gets_its_turn():

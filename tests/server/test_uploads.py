@@ -1,7 +1,6 @@
 """Photos on their way in: large, slow and stalled ones, over real connections on loopback."""
 
 import socket
-import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -16,7 +15,8 @@ from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.proto.v1 import callosity_pb2_grpc as stubs
 from callosity.server import Client, client
 from callosity.server.queue import room
-from callosity.server.rpc.relay import Frames
+from callosity.server.rpc.frames import Frames
+from callosity.server.rpc.frames import encoded as frame
 from callosity.server.server import serving
 from callosity.server.settings import Settings
 from support import photo, sea
@@ -31,18 +31,14 @@ def padded(size):
     return sea()._replace(data=sea().data.ljust(size, b"\0"))
 
 
-def frame(kind, payload, stream=0, flags=0):
-    return struct.pack(">IBI", len(payload) << 8 | kind, flags, stream) + payload
-
-
 def small_server(engine, **settings):
     return serving([engine], Settings(port=0, http_port=0, metrics_port=0, **settings))
 
 
-@given(st.lists(st.binary(max_size=40), max_size=6), st.integers(1, 70), st.integers(0, 24))
-def test_frames_come_out_whole_however_the_bytes_are_cut(payloads, step, skip):
-    data = bytes(skip) + b"".join(frame(0, payload, 3) for payload in payloads)
-    frames = Frames(skip)
+@given(st.lists(st.binary(max_size=40), max_size=6), st.integers(1, 70))
+def test_frames_come_out_whole_however_the_bytes_are_cut(payloads, step):
+    data = b"".join(frame(0, payload, 3) for payload in payloads)
+    frames = Frames()
     found = [f for i in range(0, len(data), step) for f in frames.feed(data[i : i + step])]
     assert [(f.stream, bytes(f.data)) for f in found] == [(3, payload) for payload in payloads]
 
