@@ -21,6 +21,7 @@ from callosity.server.messages import PRIORITY_KEY
 
 FACTOR = 10
 _PERSON_PAUSE_S = 0.5
+_TICK_S = 0.02  # calls that are due go out together, as waking for each takes cores from the server
 _OWN_CONNECTION = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
 
 
@@ -62,11 +63,12 @@ def overload(server: ServerProcess, photos: Sequence[Upload], seconds: float) ->
                 time.sleep(_PERSON_PAUSE_S)
             return latencies, memory
 
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         with ThreadPoolExecutor(1) as pool:
             watching, to_cancel = pool.submit(wait_like_a_person), None
             for sent in count():
-                time.sleep(max(0, start + sent / (FACTOR * capacity) - time.perf_counter()))
+                while time.perf_counter() < start + sent / (FACTOR * capacity):
+                    time.sleep(_TICK_S)
                 if time.perf_counter() > start + seconds:
                     break
                 if to_cancel is not None:
@@ -79,7 +81,7 @@ def overload(server: ServerProcess, photos: Sequence[Upload], seconds: float) ->
                 )
                 future.add_done_callback(partial(note, None if is_corrupt else alone[index]))
                 to_cancel = future if sent % 20 == 10 else None
-            answered = outcomes.count("answered")
+            answered, own_cpu_s = outcomes.count("answered"), time.process_time() - cpu_start
             latencies, memory = watching.result()
         while len(outcomes) < sent:  # each call ends by its deadline at the latest
             time.sleep(0.05)
@@ -88,6 +90,7 @@ def overload(server: ServerProcess, photos: Sequence[Upload], seconds: float) ->
         "capacity_per_s": capacity,
         "offered_per_s": sent / seconds,
         "answered_per_s": (answered + len(latencies)) / seconds,
+        "load_generator_cores": own_cpu_s / seconds,
         **{
             name: tally[name]
             for name in ("answered", "refused", "corrupt", "cancelled", "wrong", "failed")

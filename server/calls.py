@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 
 from callosity.engine.errors import BusyError, CallosityError
 from callosity.server.metrics import Metrics
@@ -47,7 +48,11 @@ class Calls:
     """For the event loop's thread only."""
 
     def __init__(self, metrics: Metrics) -> None:
-        self._metrics = metrics
+        # Looking a metric up by its labels takes longer than the rest of a refusal.
+        self._seconds, self._errors = (
+            cache(metrics.call_seconds.labels),
+            cache(metrics.errors.labels),
+        )
         self._open = 0
         self.all_ended = asyncio.Event()
         self.all_ended.set()
@@ -69,9 +74,9 @@ class Calls:
             self._report(method, call, time.perf_counter() - start)
 
     def _report(self, method: str, call: Call, seconds: float) -> None:
-        self._metrics.call_seconds.labels(method, call.outcome).observe(seconds)
+        self._seconds(method, call.outcome).observe(seconds)
         if call.outcome != "ok":
-            self._metrics.errors.labels(call.outcome).inc()
+            self._errors(call.outcome).inc()
         if call.outcome != BusyError.status.cause:  # a flood of refusals would flood the log too
             fields = {"request_id": call.id, "method": method, "outcome": call.outcome}
             log.info("call", extra={"fields": fields | {"ms": round(seconds * 1000, 1)}})

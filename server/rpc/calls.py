@@ -67,7 +67,9 @@ class Rpc:
         """Answer the call's one message."""
         queue, priority = self.core.queue, self._priority(Priority.INTERACTIVE)
         queue.admission.require_space(priority)
-        return await queue.run(work(await self.message()), priority)
+        with queue.admission.expecting():
+            arrived = work(await self.message())
+        return await queue.run(arrived, priority)
 
     async def run_each(
         self,

@@ -57,12 +57,15 @@ def encoded(kind: int, payload: bytes, stream: int = 0, flags: int = 0) -> bytes
     return _HEADER.pack(len(payload) << 8 | kind, flags, stream) + payload
 
 
-def last_headers(stream: int, headers: Mapping[str, str]) -> bytes:
-    """Frames that end a call with these headers, and tell the caller to send no more of it.
+def literals(headers: Mapping[str, str]) -> bytes:
+    """Headers of under 127 bytes each, spelt out (RFC 7541, section 6.2.2).
 
-    Each is a literal of under 127 bytes (RFC 7541, section 6.2.2). An encoder would keep a table,
-    which the caller could not tell from that of the connection's own encoder.
+    An encoder would keep a table, which a caller could not tell from the library's encoder's.
     """
-    block = "".join(f"\0{len(name):c}{name}{len(text):c}{text}" for name, text in headers.items())
-    ending = encoded(HEADERS, block.encode("ascii"), stream, END_STREAM | END_HEADERS)
+    return "".join(f"\0{len(k):c}{k}{len(v):c}{v}" for k, v in headers.items()).encode("ascii")
+
+
+def last_headers(stream: int, block: bytes) -> bytes:
+    """Frames that end a call with these headers, and tell the caller to send no more of it."""
+    ending = encoded(HEADERS, block, stream, END_STREAM | END_HEADERS)
     return ending + encoded(RST_STREAM, bytes(4), stream)

@@ -23,9 +23,6 @@ LOOPBACK = "127.0.0.1"
 _PREFIX_BYTES = 5  # before each gRPC message: whether it is compressed, and its length
 # Of one frame, or of replies that a caller has not read while it sends calls to be refused.
 _MAX_BACKLOG_BYTES = 2**24
-# After a refusal, its connection is not read for this long. A flood's calls are then refused
-# several at a time, which takes the lanes' cores from them less often.
-_REST_S = 0.03
 
 
 @dataclass
@@ -52,17 +49,14 @@ class _End(asyncio.Protocol):
 
     transport: asyncio.Transport
     other: "_End"
-    is_full = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast("asyncio.Transport", transport)
 
     def pause_writing(self) -> None:
-        self.is_full = True
         self.other.transport.pause_reading()
 
     def resume_writing(self) -> None:
-        self.is_full = False
         self.other.transport.resume_reading()
 
     def write(self, data: bytes) -> None:
@@ -102,7 +96,6 @@ class Relay(_End):
             elif frame.kind == frames.HEADERS and stream is None:
                 if self._has_settings and (refused := refusal(self._core, frame)):
                     replies.append(refused)
-                    self._rest()
                     continue
                 self._streams[frame.stream] = _Stream()
             elif frame.kind == frames.SETTINGS and frame.flags & frames.ACK:
@@ -183,15 +176,6 @@ class Relay(_End):
     def _release(self, stream: _Stream) -> None:
         while stream.held_back:
             self.write(stream.held_back.pop())
-
-    def _rest(self) -> None:
-        def wake() -> None:
-            if not (self.other.is_full or self.transport.is_closing()):
-                self.transport.resume_reading()
-
-        if self.transport.is_reading():
-            self.transport.pause_reading()
-            asyncio.get_running_loop().call_later(_REST_S, wake)
 
     def _forget(self, number: int) -> None:
         stream = self._streams.pop(number, None)

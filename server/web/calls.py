@@ -62,7 +62,8 @@ class HttpCall:
             raise UsageError("send the body without a Content-Encoding: photos do not compress")
         try:
             async with asyncio.timeout(READ_TIMEOUT_S):
-                return await receive(self.core.queue.room, request, most, name)
+                with self.core.queue.admission.expecting():
+                    return await receive(self.core.queue.room, request, most, name)
         except (TimeoutError, ConnectionError, aiohttp.http.HttpProcessingError) as error:
             raise SlowUploadError("the request did not arrive whole in time") from error
 
