@@ -5,6 +5,7 @@ machine. Any call that this is not sure of goes on to the library, which has the
 """
 
 from functools import lru_cache
+from typing import cast
 
 import grpc
 import hpack
@@ -59,6 +60,6 @@ def refusal(core: Core, opening: Frame) -> bytes | None:
 @lru_cache(64)  # a flood's calls repeat their headers
 def _decoded(block: bytes) -> dict[str, str]:
     try:
-        return dict(hpack.Decoder().decode(block))
+        return dict(cast("list[tuple[str, str]]", hpack.Decoder().decode(block)))
     except hpack.HPACKError:
         return {}
