@@ -75,8 +75,8 @@ def survey(
         str | None, Option(help="For Wildbook's sheet.  [default: Eubalaena glacialis, if shipped]")
     ] = None,
     location_id: Annotated[str, Option(help="For Wildbook's sheet.")] = "",
-    wildbook_class: Annotated[
-        str, Option(metavar="IACLASS", help="Give Wildbook each animal's box, under this class.")
+    ia_class: Annotated[
+        str, Option(metavar="NAME", help="Give Wildbook each animal's box, under this class.")
     ] = "",
     backend: options.Backend = "auto",
     device: options.Device = "auto",
@@ -103,35 +103,24 @@ def survey(
     method = Method(threshold, min_area, all_regions, fps, passports)
     names = read_watch_list(watch_list, Finder.of(engine, method).names()) if watch_list else ()
     species = species or ("" if models else "Eubalaena glacialis")
-    wildbook = WildbookFacts(species, location_id, wildbook_class)
+    wildbook = WildbookFacts(species, location_id, ia_class)
     settings = Settings(method, gap, names, tuple(where or ()), wildbook)
     with closing(Survey(engine, folder, out, settings, corrections)) as job:
         show = partial(_print_json if as_json else _print_lines, job)
         if watch:
             _watch(job, show)
         else:
-            cluster = partial(on_ray, like=job.worker, backend=backend, device=device)
-            _once(
-                job,
-                show if as_json else _print_error,
-                partial(cluster, address=ray) if ray else None,
+            work = (
+                partial(on_ray, address=ray, like=job.worker, backend=backend, device=device)
+                if ray
+                else None
             )
-            if forget_missing:
-                job.forget_absent()
+            _once(job, show if as_json else _print_error, work)
+        if forget_missing:
+            job.forget_absent()
         summary = job.finish()
-    _sum_up(summary)
-    review = [
-        "callosity",
-        "review",
-        str(out),
-        *(["--catalog", str(engine.catalog)] if catalog else []),
-    ]
-    counts = summary.counts
-    totals = ", ".join(
-        counted(counts[f"{noun}s"], noun) for noun in ("photo", "sighting", "encounter")
-    )
-    note(f"{totals}; {counts['failed']} failed. Review them with: {shlex.join(review)}")
-    raise Exit(int(counts["failures"] > 0))
+    _sum_up(summary, out)
+    raise Exit(int(summary.counts["failures"] > 0))
 
 
 def _once(job: "Survey", show: Show, work: "Work | None") -> None:
@@ -183,7 +172,7 @@ def _print_json(job: "Survey", result: "Result") -> None:
         print_json(Bulletin(job, result).as_json())
 
 
-def _sum_up(summary: "Summary") -> None:
+def _sum_up(summary: "Summary", out: Path) -> None:
     for problem in summary.problems:
         note(problem)
     for key, noun, remark in (
@@ -206,3 +195,7 @@ def _sum_up(summary: "Summary") -> None:
     ):
         if summary.counts[key]:
             note(remark.format(counted(summary.counts[key], noun)))
+    nouns = "photo", "sighting", "encounter"
+    totals = ", ".join(counted(summary.counts[f"{noun}s"], noun) for noun in nouns)
+    review = f"callosity review {shlex.quote(str(out))}"
+    note(f"{totals}; {summary.counts['failed']} failed. Review them with: {review}")

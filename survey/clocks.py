@@ -4,7 +4,7 @@ import os
 import re
 from bisect import bisect
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from fnmatch import fnmatchcase
@@ -16,6 +16,7 @@ from zoneinfo import ZoneInfo
 from callosity.engine.errors import UsageError
 from callosity.engine.images.metadata import Metadata
 from callosity.survey.grouping import ungroup
+from callosity.survey.journal.records import PHOTOS
 from callosity.survey.journal.store import Journal
 from callosity.survey.results import WHOLE
 from callosity.survey.tracks import Track, read_track
@@ -75,6 +76,12 @@ class Corrections:
             zone_of(zone)
         return cls([*map(ClockShift.parse, shifts)], zone, read_track(tracks) if tracks else None)
 
+    def check(self, names: Collection[str]) -> None:
+        """Raises `UsageError` for a pattern that is likely a slip."""
+        for shift in self.shifts:
+            if not any(map(shift.covers, names)):
+                raise UsageError(f"--clock: no file in the folder matches '{shift.pattern}'")
+
     def shift_s(self, name: str) -> float | None:
         return next((s.seconds for s in reversed(self.shifts) if s.covers(name)), None)
 
@@ -114,58 +121,60 @@ class _Reading(NamedTuple):
 
 def set_clocks(journal: Journal, corrections: Corrections) -> Counter[str]:
     """Gives each photo its time. Counts those still `in_utc`, and those `off_track`."""
-    counts = Counter[str]()
+    counts, times, places = Counter[str](), [], []
     with journal.writing() as db:
         _note(journal, corrections)
-        offsets, changes, places = _Offsets(journal), [], []
-        for photo, shown, clock_s, *row, needs_place in journal.rows(
-            f"SELECT photos.id, time, clock_s, {_READING}, "
-            "(latitude IS NULL OR tracked) AND listed FROM photos "
-            "JOIN files ON files.id = photos.file JOIN places ON places.id = place "
-            "WHERE camera_time IS NOT NULL"
+        offsets = _Offsets(journal)
+        for photo, shown, clock_s, latitude, longitude, needs_place, *row in journal.rows(
+            "SELECT photos.id, time, clock_s, latitude, longitude, "
+            f"(latitude IS NULL OR tracked) AND listed, {_READING} "
+            f"FROM {PHOTOS} WHERE camera_time IS NOT NULL"
         ):
             reading = _Reading.stored(*row)
             instant = offsets.local(reading)
-            time = instant if reading.utc_only else reading.time
+            time = (instant if reading.utc_only else reading.time).isoformat()
             counts["in_utc"] += reading.utc_only and not offsets.zones
-            seconds = _seconds(instant)
-            if (time.isoformat(), seconds) != (shown, clock_s):
-                changes.append((time.isoformat(), seconds, photo))
+            if (time, _seconds(instant)) != (shown, clock_s):
+                times.append((time, _seconds(instant), photo))
             if corrections.track and needs_place:
                 place = corrections.position_at(instant)
-                if place:
+                counts["off_track"] += place is None and latitude is None
+                if place and place != (latitude, longitude):
                     places.append((*place, photo))
-                else:
-                    counts["off_track"] += 1
-        db.executemany(  # a position that was looked up at another time is no longer true
-            "UPDATE photos SET time = ?1, clock_s = ?2, tracked = tracked AND clock_s IS ?2, "
-            "latitude = iif(tracked AND clock_s IS NOT ?2, NULL, latitude), "
-            "longitude = iif(tracked AND clock_s IS NOT ?2, NULL, longitude) WHERE id = ?3",
-            changes,
-        )
+        db.executemany("UPDATE photos SET time = ?, clock_s = ? WHERE id = ?", times)
         db.executemany(
-            "UPDATE photos SET latitude = ?1, longitude = ?2, tracked = 1 "
-            "WHERE id = ?3 AND (latitude, longitude) IS NOT (?1, ?2)",
-            places,
+            "UPDATE photos SET latitude = ?, longitude = ?, tracked = 1 WHERE id = ?", places
+        )
+        db.executemany(  # so that the catalog's record of them is corrected too
+            "UPDATE sightings SET enrolled = NULL WHERE photo = ? AND enrolled IS NOT NULL",
+            [(photo,) for *_, photo in (*times, *places)],
         )
         db.execute(
             "UPDATE photos SET time = NULL, clock_s = video_ms / 1000.0 WHERE camera_time IS NULL "
             "AND video_ms != ? AND clock_s IS NOT video_ms / 1000.0",
             [WHOLE],
         )
-        ungroup(journal, [photo for *_, photo in changes])
+        ungroup(journal, [photo for *_, photo in times])
     return counts
 
 
 def _note(journal: Journal, corrections: Corrections) -> None:
-    if corrections.shifts or corrections.zone:
-        listed = list(journal.rows("SELECT file, name FROM places WHERE listed"))
-        journal.db.executemany(
-            "UPDATE files SET clock_shift_s = coalesce(?1, clock_shift_s), "
-            "zone = coalesce(?2, zone) "
-            "WHERE id = ?3 AND (clock_shift_s != ?1 OR zone IS NOT coalesce(?2, zone))",
-            [(corrections.shift_s(os.fsdecode(n)), corrections.zone, file) for file, n in listed],
-        )
+    """A position that a track gave for another time is no longer true."""
+    query = (
+        "SELECT files.id, name, clock_shift_s, zone FROM files "
+        "JOIN places ON places.id = place WHERE listed"
+    )
+    for file, name, *before in list(journal.rows(query)):
+        shift_s = corrections.shift_s(os.fsdecode(name))
+        now = [before[0] if shift_s is None else shift_s, corrections.zone or before[1]]
+        if now != before:
+            db = journal.db
+            db.execute("UPDATE files SET clock_shift_s = ?, zone = ? WHERE id = ?", [*now, file])
+            db.execute(
+                "UPDATE photos SET latitude = NULL, longitude = NULL, tracked = 0 "
+                "WHERE file = ? AND tracked",
+                [file],
+            )
 
 
 class _Offsets:
@@ -173,7 +182,7 @@ class _Offsets:
 
     def __init__(self, journal: Journal) -> None:
         query = (
-            f"SELECT {_READING} FROM photos JOIN files ON files.id = file WHERE camera_time > ''"
+            f"SELECT {_READING} FROM photos JOIN files ON files.id = file WHERE camera_time NOTNULL"
         )
         readings = (_Reading.stored(*row) for row in journal.rows(query))
         times = sorted(time for time, utc_only in readings if time.tzinfo and not utc_only)

@@ -108,6 +108,8 @@ class Result:
     message: str = ""
     checksum: str | None = None
     """The file's SHA-256, if it could be read."""
+    tail: int | None = None
+    """For a video: see `tail_of`."""
     metadata: Metadata = field(default_factory=Metadata)
     video_s: float | None = None
     size: Size | None = None
@@ -159,16 +161,29 @@ class Checksums(NamedTuple):
     """All that a journal of format 1 knew of a file's content."""
 
 
-def checksums(path: Path, length: float = math.inf) -> Checksums | None:
-    """Of the file's first `length` bytes. None if it cannot be read."""
+def checksums(path: Path) -> Checksums | None:
+    """None if the file cannot be read."""
     if not path.is_file():  # reading a pipe would never end
         return None
     digest, crc32 = hashlib.sha256(), 0
     try:
         with path.open("rb") as file:
-            while block := file.read(int(min(_BLOCK_BYTES, length - file.tell()))):
+            while block := file.read(_BLOCK_BYTES):
                 digest.update(block)
                 crc32 = zlib.crc32(block, crc32)
     except OSError:
         return None
     return Checksums(digest.hexdigest(), crc32)
+
+
+def tail_of(path: Path, size: int) -> int | None:
+    """The CRC-32 of the bytes just before `size`. A recorder rewrites only a video's header."""
+    length = min(_BLOCK_BYTES, size // 2)
+    if length < 1 or not path.is_file():
+        return None
+    try:
+        with path.open("rb") as file:
+            file.seek(size - length)
+            return zlib.crc32(file.read(length))
+    except OSError:
+        return None

@@ -88,6 +88,7 @@ class Survey:
         inventory = self.inventory()
         if not (inventory.files or self.book.journal.row("SELECT 1 FROM files")):
             raise UsageError(f"there are no photos or videos in {self.folder}")
+        self.corrections.check(inventory.files)
         self.note_absences(inventory.files)
         return inventory, self.pending(inventory.files)
 

@@ -18,6 +18,7 @@ POLL_S = 0.5  # a camera takes less to write the next part of a file
 PATIENCE_S = 30  # a file that looks broken may be one that the camera has paused in
 LOW_BYTES = 200_000_000  # a few more photos from a large camera
 REPORT_SHARE = 1 / 20  # of the time, so that the outputs never hold back the sightings
+_LOCK_WAIT_S = 2  # a review's changes take less, and the crew must not wait for a stuck one
 
 
 class Watcher:
@@ -25,7 +26,7 @@ class Watcher:
 
     def __init__(self, survey: Survey, say: Callable[[str], None]) -> None:
         self.survey, self._say = survey, say
-        self.has_seen_files = False
+        self._has_seen_files = False
         self._previous: dict[str, Stamp] = {}
         self._listed: set[str] | None = None
         self._settled: dict[str, Stamp] = {}
@@ -46,21 +47,23 @@ class Watcher:
                     self._say(problem)
             written = self._state()
 
-        while not stop.is_set():
-            for result in self.poll():
-                yield result
-                if stop.is_set():
-                    return
-            if self._settled and (start := time.monotonic()) > due and self._state() != written:
-                self.attempt("report", write)
-                due = start + (time.monotonic() - start) / REPORT_SHARE
-            time.sleep(POLL_S)
+        with self.survey.book.journal.waiting(_LOCK_WAIT_S):
+            while not stop.is_set():
+                for result in self.poll():
+                    yield result
+                    if stop.is_set():
+                        return
+                start = time.monotonic()
+                if self._settled and start > due and self._state() != written:
+                    self.attempt("report", write)
+                    due = start + (time.monotonic() - start) / REPORT_SHARE
+                time.sleep(POLL_S)
 
     def poll(self) -> Iterator[Result]:
         """Results for the files that have stopped changing since the poll before."""
         files, now = dict(self.survey.inventory().files), time.monotonic()
         self._check_disks(is_empty=not files)
-        self.has_seen_files |= bool(files)
+        self._has_seen_files |= bool(files)
         self._settled = {name: stamp for name, stamp in self._settled.items() if name in files}
         due = {
             name: stamp
@@ -79,9 +82,8 @@ class Watcher:
                 self._settled.pop(job.name, None)
                 continue
             is_new = result.frame not in self._unsaved.get(file, ())
-            if job.name in broken or not self.attempt(
-                "journal", partial(self.survey.record, result)
-            ):
+            record = partial(self.survey.record, result)
+            if job.name in broken or not self.attempt("journal", record):
                 broken.add(job.name)
                 self._unsaved.setdefault(file, set()).add(result.frame)
                 self._doubted[job.name] = job.stamp, now
@@ -132,7 +134,7 @@ class Watcher:
 
     def _check_disks(self, *, is_empty: bool) -> None:
         folder = self.survey.folder
-        is_gone = is_empty and (self.has_seen_files or not folder.is_dir())
+        is_gone = is_empty and (self._has_seen_files or not folder.is_dir())
         problem = f"{folder} is gone or empty: was the card pulled out? Waiting for it."
         self._report("card", problem if is_gone else None, f"{folder} is back")
         for place in (folder, self.survey.out):

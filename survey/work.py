@@ -13,7 +13,7 @@ from callosity.engine.images.metadata import read_metadata
 from callosity.engine.images.reading import PhotoFile, Upload, load
 from callosity.survey import video
 from callosity.survey.finders import Finder
-from callosity.survey.results import Job, Result, checksums, failed
+from callosity.survey.results import Job, Result, checksums, failed, tail_of
 
 
 class Item(NamedTuple):
@@ -47,7 +47,8 @@ class Worker:
         """A video's frames, and then the result that closes it."""
         path, name = self.folder / job.name, printable(job.name)
         sums = checksums(path)
-        end = Result(replace(job, done_frames=()), checksum=sums.sha256 if sums else None)
+        checksum, tail = sums.sha256 if sums else None, tail_of(path, job.stamp.size)
+        end = Result(replace(job, done_frames=()), checksum=checksum, tail=tail)
         try:
             for frame in video.sample(path, name, self.finder.method.frames_per_s, job.done_frames):
                 if sums is None:

@@ -86,19 +86,18 @@ def update_catalog(
     live = catalog.decided()
     named, outdated = _compared(journal, live, only)
     corrected, here = set(outdated.values()), {"", place_of(catalog)}
-    due = [
-        each
-        for key, each in named.items()
-        if key not in live
-        and (
-            everything
-            or each.sighting.id in corrected
-            # What a curator has taken out stays out, and another catalog's decisions stay its own.
-            or (each.sighting.enrolled != key and each.decision.catalog in here)
-        )
-    ]
+
+    def is_due(each: Confirmed) -> bool:
+        """What a curator has taken out stays out, and another catalog's decisions stay its own."""
+        has_changed = each.sighting.enrolled != each.key
+        if each.key in live:
+            return has_changed
+        is_ours = has_changed and each.decision.catalog in here
+        return everything or is_ours or each.sighting.id in corrected
+
+    due = {key: each for key, each in named.items() if is_due(each)}
     # A segment bundle has nothing to embed a head with.
-    made = EntryMaker(journal, finder.engine, overrule)(due) if finder.catalog else []
+    made = EntryMaker(journal, finder.engine, overrule)(due.values()) if finder.catalog else []
     with journal.writing():  # nobody decides otherwise between this look and the enrolment
         named, outdated = _compared(journal, catalog.decided(), only)
         ready = [entry for entry in made if isinstance(entry, Entry) and entry.decision in named]
@@ -106,7 +105,7 @@ def update_catalog(
         outcomes = catalog.enrol(ready, model, withdraw=list(outdated)) if ready or outdated else []
         _note_enrolled(journal, [named[entry.decision] for entry in ready], outcomes)
     taken = [(e.name, o.added) for e, o in zip(ready, outcomes, strict=True) if not o.refusal]
-    taken += [(photo.name, False) for key, photo in live.items() if key in named]
+    taken += [(photo.name, False) for key, photo in live.items() if key in named and key not in due]
     errors = [*made, *(outcome.refusal for outcome in outcomes)]
     return EnrolReport(
         added=tuple(name for name, is_new in taken if is_new),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from callosity.survey.journal.schema import STAND_IN
 from callosity.survey.journal.store import Journal
-from callosity.survey.results import OK, PASSING, WHOLE, Checksums, Job, Stamp, checksums
+from callosity.survey.results import OK, PASSING, WHOLE, Checksums, Job, Stamp, checksums, tail_of
 
 _HAS_SIGHTINGS = (
     "EXISTS (SELECT 1 FROM photos JOIN sightings ON photo = photos.id WHERE file = files.id)"
@@ -48,34 +48,28 @@ def _of_format_1(journal: Journal, path: Path, size: int, sums: Checksums) -> in
     )
     if row is None:
         return None
-    _adopt(journal, row[0], sums.sha256, size)
+    with journal.writing() as db:
+        query = "UPDATE OR IGNORE files SET checksum = ?, crc32 = NULL WHERE id = ?"
+        db.execute(query, [sums.sha256, row[0]])
     return int(row[0])
 
 
 def _grown(journal: Journal, path: Path, size: int) -> int | None:
     """A video that was read while it was being written goes on as the same file."""
     row = journal.row(
-        "SELECT file, files.size, checksum FROM places JOIN files ON files.id = file "
-        f"WHERE path = ? AND files.size < ? AND {_HAS_SIGHTINGS} AND EXISTS "
-        f"(SELECT 1 FROM photos WHERE file = files.id AND frame != {WHOLE}) "
-        "ORDER BY places.id DESC",
+        "SELECT file, files.size, tail FROM places JOIN files ON files.id = file "
+        "WHERE path = ? AND files.size < ? AND tail IS NOT NULL ORDER BY places.id DESC",
         *(os.fsencode(path), size),
     )
-    start = checksums(path, row[1]) if row else None
-    if not (start and start.sha256 == row[2] and (whole := checksums(path))):
+    if not (row and tail_of(path, row[1]) == row[2] and (sums := checksums(path))):
         return None
     with journal.writing() as db:
-        _adopt(journal, row[0], whole.sha256, size)
+        db.execute(
+            "UPDATE OR IGNORE files SET checksum = ?, size = ?, tail = ? WHERE id = ?",
+            [sums.sha256, size, tail_of(path, size), row[0]],
+        )
         db.execute("DELETE FROM photos WHERE file = ? AND frame = ?", [row[0], WHOLE])
     return int(row[0])
-
-
-def _adopt(journal: Journal, file: int, checksum: str, size: int) -> None:
-    with journal.writing() as db:
-        db.execute(
-            "UPDATE OR IGNORE files SET checksum = ?, size = ?, crc32 = NULL WHERE id = ?",
-            [checksum, size, file],
-        )
 
 
 def add(db: sqlite3.Connection, file: int, path: Path, job: Job) -> None:

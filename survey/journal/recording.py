@@ -82,8 +82,8 @@ def _file(db: sqlite3.Connection, result: Result, path: Path) -> int:
     file, is_placed = (
         row
         or db.execute(
-            "INSERT INTO files (checksum, size) VALUES (?, ?) RETURNING id, 0",
-            [result.checksum, job.stamp.size],
+            "INSERT INTO files (checksum, size, tail) VALUES (?, ?, ?) RETURNING id, 0",
+            [result.checksum, job.stamp.size, result.tail],
         ).fetchone()
     )
     if not is_placed:

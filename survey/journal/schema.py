@@ -23,6 +23,7 @@ SCHEMA = (
         size INTEGER NOT NULL,
         crc32 INTEGER, -- until the SHA-256 of a file of format 1 is known
         stand_in TEXT, -- what such a file was called in exports meanwhile
+        tail INTEGER, -- a video's, by which it is known again after it has grown
         place INTEGER, -- the one that it goes by
         clock_shift_s REAL NOT NULL DEFAULT 0,
         zone TEXT,
@@ -74,7 +75,7 @@ SCHEMA = (
         decision INTEGER,
         grouped INTEGER NOT NULL DEFAULT 0, -- if not, `encounter` is only where it was before
         reviewed INTEGER NOT NULL DEFAULT 0, -- then no later model moves or drops it
-        enrolled TEXT, -- the key that a catalog last took it under
+        enrolled TEXT, -- the key that a catalog took it under; null once it has changed
         enrolled_checksum TEXT -- what that catalog knows the photo by
     )""",
     """CREATE TABLE findings (

@@ -53,6 +53,15 @@ class Journal:
             db.execute("UPDATE survey SET settings = ?", [settings.as_json()])
 
     @contextmanager
+    def waiting(self, seconds: float) -> Iterator[None]:
+        """Within it, a change waits no longer than this for another process's."""
+        self.row(f"PRAGMA busy_timeout = {round(1000 * seconds)}")
+        try:
+            yield
+        finally:
+            self.row(f"PRAGMA busy_timeout = {1000 * _LOCK_WAIT_S}")
+
+    @contextmanager
     def reading(self) -> Iterator[None]:
         """Within it, the journal stays as it was at one moment."""
         with self._transaction("DEFERRED"):

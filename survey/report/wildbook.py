@@ -42,7 +42,9 @@ def write_workbooks(book: Logbook) -> Counter[str]:
         e for e in book.encounters() if not e.decision or e.decision.verdict is not Verdict.UNUSABLE
     ]
     photos = {encounter.photo.id: encounter.photo for encounter in usable}
-    uses = Counter(PurePosixPath(photo.name).name.casefold() for photo in photos.values())
+    # Any photo of that name, an empty one too, could be uploaded in its place.
+    names = (photo.name.rpartition("/")[2] for photo in book.photos() if photo.video_s is None)
+    uses = Counter(name.casefold() for name in names)
     media = {
         number: _media(book, photo, uses, counts, upright=bool(facts.box_class))
         for number, photo in photos.items()

@@ -11,6 +11,8 @@ from PIL import Image
 from callosity.engine import Upload
 from callosity.engine.errors import UsageError
 from callosity.survey.clocks import ClockShift, Corrections
+from callosity.survey.decisions.reviewer import Reviewer
+from callosity.survey.journal.records import Verdict
 from callosity.survey.results import same_animals
 from callosity.survey.settings import Method, Settings
 from callosity.survey.survey import Survey
@@ -135,8 +137,14 @@ def test_a_wrong_clock_a_zone_and_a_track(keeper, scenes, card, out, tmp_path):
             ("1", "2026-05-01T20:10:00-04:00", "41.5"),
             ("1", "2026-05-01T20:10:20-04:00", "41.6666667"),
         ]
+    with logbook(keeper, out) as book:
+        Reviewer(book, "ann").decide(1, 0, book.encounter(1).sightings[0].id, Verdict.NEW, "Ada")
     survey(keeper, card, out, Corrections.read(["0"], None, []))
     assert cells(out / "photos.csv", "time", "latitude")[0] == ("2026-05-01T19:10:00-04:00", "")
+    (entry,) = keeper.catalog.record("Ada")
+    assert entry.circumstances.time == "2026-05-01T19:10:00-04:00"
+    with pytest.raises(UsageError, match="no file in the folder matches 'canon'"):
+        survey(keeper, card, out, Corrections.read(["canon=+1:00"], None, []))
 
 
 def test_clock_shifts_and_zones_as_they_are_typed():

@@ -62,7 +62,8 @@ def test_it_goes_on_when_the_disk_fills_and_redoes_a_video(watcher, scenes, card
 
 def test_a_video_that_pauses_while_it_is_written_is_one_video(watcher, scenes, card, out):
     whole = write_video(card / "dive.mkv", scenes).read_bytes()
-    (card / "dive.mkv").write_bytes(whole[: len(whole) // 2])
+    unfinished = whole.replace(b"Lavf", b"Rec.", 1)  # its header is rewritten at the end
+    (card / "dive.mkv").write_bytes(unfinished[: len(whole) // 2])
     first = [result.frame for result in watcher.results()]
     (card / "dive.mkv").write_bytes(whole)
     assert 1 in first

@@ -11,8 +11,8 @@ from PIL import Image
 from callosity.engine import Upload
 from callosity.survey.settings import WildbookFacts
 from callosity.survey.survey import Survey
-from support import encoded, pair, photo, pixels, saved
-from support.surveys import decide, logbook, shot, survey
+from support import encoded, pair, photo, pixels, saved, sea
+from support.surveys import decide, logbook, shot, survey, variant
 
 RIGHT_WHALE = WildbookFacts("Eubalaena glacialis")
 
@@ -46,9 +46,11 @@ def test_photos_that_it_cannot_take_or_tell_apart_are_copied(keeper, card, out):
     turned[0x0112] = 6
     uploads = {
         "a/IMG.jpg": photo(1),
-        "b/img.JPG": photo(2),
+        "b/other.JPG": photo(2),
+        "sea/OTHER.jpg": variant(sea(), 1),
         "calf, left.jpg": photo(3),
         "plain.jpg": photo(4),
+        "sea/IMG.jpg": sea(),
         "scan.tif": Upload("", encoded(pixels(), "TIFF")),
         "turned.jpg": Upload("", encoded(np.rot90(pixels()), exif=turned)),
     }
