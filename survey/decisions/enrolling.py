@@ -41,6 +41,8 @@ def follow_catalog(journal: Journal, catalog: Catalog | None) -> None:
             "SELECT id, token, verdict, given_name, unversioned, individual_id, name "
             "FROM decisions WHERE given_name != ''"
         ).fetchall():
+            if catalog.read_only and before[0]:
+                continue  # a bundle's own catalog never changes, so it has only older names
             individual_id = holders.get(token, before[0])
             if (
                 not individual_id

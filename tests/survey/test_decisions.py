@@ -123,6 +123,20 @@ def test_exports_follow_the_catalog_and_need_none(book, keeper, engine, card, ou
     assert (names(), enrolled(catalog)) == (("Ada", "w2"), ["Ada"])
 
 
+def test_the_shipped_catalog_does_not_bring_back_a_name_that_was_changed(
+    engine, card, out, tmp_path
+):
+    own = Engine.sharing(engine.chain, engine.catalog.copy_to(tmp_path / "own.sqlite"))
+    shot(card, "a.jpg", photo())
+    survey(engine, card, out)
+    with logbook(engine, out) as book:
+        decide(book, 1, "match", name := engine.gallery().names[0])
+    own.catalog.rename(name, "Ada")
+    for used in (own, engine):
+        survey(used, card, out)
+        assert confirmed(out) == {1: "Ada"}
+
+
 def test_a_kill_between_journal_and_catalog_heals(book, keeper, out, monkeypatch):
     decide(book, 1, "match", "w1")
 
