@@ -125,8 +125,11 @@ class CatalogReader:
 
     def decided(self) -> dict[str, Photo]:
         """The live entries that review decisions made, by the decisions' keys."""
+        # With the subquery, the index of decisions is used and the other entries are not read.
+        ever = "SELECT source FROM circumstances WHERE decision <> ''"
         with self.reading() as db:
-            return {photo.decision: photo for photo in photos_where(db, "decision <> ''")}
+            photos = photos_where(db, f"decision <> '' AND live.source IN ({ever})")
+        return {photo.decision: photo for photo in photos}
 
     def holding(self, crop: Crop) -> Photo | None:
         """The entry of the same head in the same file."""
