@@ -62,7 +62,7 @@ def owner(edit: Edit, name: str, *, distinct: bool) -> Member | None:
 
 
 def _admit(edit: Edit, entry: Entry, model: str, earlier: Photo | None) -> Outcome:
-    held = holding(edit.db, entry.crop) if entry.crop else _same_mean(edit, entry)
+    held = _held(edit, entry)
     try:
         member, name = _whose(edit, entry)
     except CatalogError as error:
@@ -85,10 +85,16 @@ def _admit(edit: Edit, entry: Entry, model: str, earlier: Photo | None) -> Outco
     return Outcome(edit.store(member, entry, model), added=True, notes=tuple(notes))
 
 
-def _same_mean(edit: Edit, entry: Entry) -> Photo | None:
-    """Two catalogs that began as one bundle's both hold its means, under the bundle's names."""
-    means = photos_where(edit.db, "sha256 IS NULL AND live.name = ?", entry.name)
-    return next(iter(means), None)
+def _held(edit: Edit, entry: Entry) -> Photo | None:
+    """The live entry of the same head, or of the same mean."""
+    if entry.crop is None:  # two catalogs that began as one bundle's hold its means, by its names
+        return next(
+            iter(photos_where(edit.db, "sha256 IS NULL AND live.name = ?", entry.name)), None
+        )
+    held = holding(edit.db, entry.crop)
+    if held is None and entry.former_sha256 not in {"", entry.sha256}:
+        return holding(edit.db, replace(entry.crop, sha256=entry.former_sha256))
+    return held
 
 
 def _whose(edit: Edit, entry: Entry) -> tuple[Member | None, str]:

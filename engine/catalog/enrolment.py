@@ -1,12 +1,11 @@
 """Turns photos into catalog entries."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from callosity.engine.answers import EnrolReport
 from callosity.engine.arrays import Vector
-from callosity.engine.bundles.bundle import sha256
 from callosity.engine.catalog.entries import Circumstances, Enrolment, Entry, Facts
 from callosity.engine.catalog.facts import (
     checked_circumstances,
@@ -19,7 +18,7 @@ from callosity.engine.identify.chain import IdentifyChain
 from callosity.engine.identify.crops import Crop
 from callosity.engine.identify.embedding import EmbeddedPhoto
 from callosity.engine.images.metadata import read_metadata
-from callosity.engine.images.reading import PhotoFile, Source, Upload, load
+from callosity.engine.images.reading import PhotoFile, Source, Upload
 from callosity.engine.request import Request, as_request
 
 Enrollable: TypeAlias = Enrolment | tuple[str, Source | Request]
@@ -86,19 +85,21 @@ def embed_crops(
 def _in_memory(enrolment: Enrolment) -> Enrolment:
     """The file is read once, so that the bytes that are checked are those that are enrolled."""
     request = as_request(enrolment.photo)
-    upload = PhotoError.caught(load, request.photo)
-    if isinstance(upload, PhotoError):  # the chain will say so too
+    file = PhotoError.caught(PhotoFile.open, request.photo)
+    if isinstance(file, PhotoError):  # the chain will say so too
         return enrolment
-    return replace(enrolment, photo=replace(request, photo=upload))
+    return replace(enrolment, photo=replace(request, photo=file))
 
 
 def _entry(enrolment: Enrolment, result: EmbeddedPhoto | PhotoError) -> Entry:
     request = enrolment.request
-    if enrolment.sha256 and enrolment.sha256.lower() not in _checksums(request.photo):
+    file = PhotoFile.open(request.photo)
+    former_sha256 = file.sha256_in_catalog_1  # which the export of an upgraded catalog shows
+    if enrolment.sha256.lower() not in {"", file.sha256, former_sha256}:
         problem = "is not the photo that was labelled: it has another checksum"
         raise PhotoError.of(request.name, Cause.CONFLICT, problem)
     seen = PhotoError.raised(result)
-    head, exif = seen.only_head(), read_metadata(request.photo)
+    head, exif = seen.only_head(), read_metadata(file)
     taken = Circumstances(exif.time.isoformat() if exif.time else "", exif.latitude, exif.longitude)
     try:
         given = checked_circumstances(enrolment.circumstances)
@@ -114,10 +115,5 @@ def _entry(enrolment: Enrolment, result: EmbeddedPhoto | PhotoError) -> Entry:
         circumstances=circumstances,
         facts=facts,
         distinct=enrolment.distinct,
+        former_sha256=former_sha256,
     )
-
-
-def _checksums(photo: Source) -> Iterator[str]:
-    """The file's, and then the one that a catalog exports, which leaves out a JPEG's padding."""
-    yield sha256(load(photo).data)
-    yield sha256(PhotoFile.open(photo).data)

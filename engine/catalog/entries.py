@@ -81,6 +81,8 @@ class Entry:
     """If the catalog knows this id, it says whose the entry is, whatever the name has become."""
     distinct: bool = False
     """As in `Enrolment`."""
+    former_sha256: str = ""
+    """The checksum that format 1 gave its file, which for a progressive JPEG is another."""
 
     @property
     def sha256(self) -> str | None:

@@ -15,7 +15,20 @@ from callosity.engine.catalog.importing import import_catalog
 from callosity.engine.catalog.reembedding import reembed
 from callosity.engine.errors import CatalogError
 from callosity.engine.identify.chain import IdentifyChain
-from support import PAIR, altered_bundle, cut_short, pair, photo, saved, sea, stamped, whale
+from callosity.engine.images.reading import PhotoFile
+from support import (
+    PAIR,
+    altered_bundle,
+    cut_short,
+    encoded,
+    pair,
+    photo,
+    pixels,
+    saved,
+    sea,
+    stamped,
+    whale,
+)
 from support.catalogs import contents
 
 
@@ -182,6 +195,18 @@ def test_a_checksum_binds_an_enrolment_to_its_file(curated, tmp_path):
     assert "another checksum" in refusal.message
     saved(tmp_path, photo(3), "card.jpg")
     assert len(curated.enrol([labelled]).added) == 1
+
+
+def test_a_progressive_jpeg_that_format_1_enrolled_is_not_enrolled_again(curated):
+    upload = Upload("p.jpg", encoded(pixels(), quality=90, progressive=True, comment="edited"))
+    file = PhotoFile.open(upload)
+    curated.enrol([("w0", upload)])
+    *_, (_, stored) = curated.catalog.entries()
+    assert stored.sha256 == sha256(upload.data) != file.sha256_in_catalog_1
+    curated.catalog.undo()
+    as_before = replace(stored, crop=replace(stored.crop, sha256=file.sha256_in_catalog_1))
+    curated.catalog.add([as_before], curated.bundle.model_id)
+    assert curated.enrol([("w0", upload)]).present == ("p.jpg",)
 
 
 def test_exif_fills_what_the_caller_leaves_out(curated):
