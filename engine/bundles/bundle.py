@@ -16,6 +16,8 @@ from callosity.engine.bundles.manifest import (
     FORMAT_VERSION,
     MANIFEST,
     BaseManifest,
+    Imported,
+    ImportedManifest,
     Manifest,
     Role,
     SegmentManifest,
@@ -51,8 +53,15 @@ class AnyBundle:
     def model_id(self) -> str:
         """Names the maker of an embedding or a heat map. Those of two makers cannot be compared."""
         spec = self.manifest.networks[self._last]
-        facts = json.dumps([self.manifest.checksums.get(network_file(self._last)), spec.window])
-        return sha256(facts.encode())[:16]
+        facts: list[object] = [self.manifest.checksums.get(network_file(self._last)), spec.window]
+        if self.imported:
+            facts.append(self.imported.resizing.model_dump())
+        return sha256(json.dumps(facts).encode())[:16]
+
+    @property
+    def imported(self) -> Imported | None:
+        """None unless `callosity import` made it."""
+        return self.manifest.imported if isinstance(self.manifest, ImportedManifest) else None
 
     def other_chain(self) -> UsageError:
         """For a caller who asks for the chain that this bundle does not have."""
@@ -118,7 +127,7 @@ def _read_manifest(folder: Path) -> BaseManifest:
         raise BundleError(f"{folder} is not a bundle: {MANIFEST_FILE}: {error.strerror}") from error
     except ValidationError as error:
         if any(fault["loc"][-1:] == ("format_version",) for fault in error.errors()):
-            problem = f"is not of format version {FORMAT_VERSION}: upgrade Callosity to read it"
+            problem = f"is not of format {FORMAT_VERSION} or earlier: upgrade Callosity to read it"
             raise BundleError(f"{path} {problem}") from error
         raise BundleError(f"{path} is damaged: {faults(error)}") from error
 

@@ -1,12 +1,14 @@
 """`manifest.json`: all that the engine knows about a bundle's species and networks."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Discriminator,
     Field,
     JsonValue,
+    Tag,
     TypeAdapter,
     ValidationError,
     model_validator,
@@ -14,9 +16,11 @@ from pydantic import (
 
 from callosity.engine.geometry import Size, Window
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest. Only imported bundles need it: all others stay 1, for older releases to read."""
 
 Role: TypeAlias = Literal["locator", "keypoints", "identifier", "segmenter"]
+Interpolation: TypeAlias = Literal["opencv-linear", "pillow-bilinear", "pillow-bicubic"]
 Probability: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -37,7 +41,8 @@ class Anatomy(Record):
 class NetworkSpec(Record):
     """An ONNX file named after its role. Its input is uint8 RGB: it normalises for itself."""
 
-    precision: Literal["int8", "fp16"]
+    precision: Literal["int8", "fp16", "bf16", "fp32"]
+    """The last two are for imported networks: FP32 weights, and the least that they may run in."""
     size: Size
     window: Window
     """What the input shows of a head. Networks that see whole photos ignore it."""
@@ -80,7 +85,7 @@ class SegmentThresholds(Record):
 
 
 class BaseManifest(Record):
-    format_version: Literal[1] = 1
+    format_version: int = Field(default=1, ge=1, le=1)
     name: str = Field(pattern=r"^[\w.-]+$")
     chain: str
     networks: dict[Role, NetworkSpec]
@@ -118,8 +123,58 @@ class Manifest(BaseManifest):
         return self
 
 
+class Resizing(Record):
+    """How a chip is resized. The network's input is the middle of the result."""
+
+    size: Size
+    interpolation: Interpolation = "opencv-linear"
+    keep_shape: bool = False
+    """The chip is scaled until it just covers `size`, and not stretched to it."""
+    round_margins: bool = False
+    """Half of an odd margin is rounded to even, as torchvision does, and not down."""
+
+
+class WildbookId(Record):
+    """What ml-service called a model, and so what Wildbook's stored vectors are filed under."""
+
+    model: str = Field(pattern=r"^\S+$")
+    version: str = Field(pattern=r"^\S+$")
+
+
+class Imported(Record):
+    """What a network that was trained elsewhere needs, to give the vectors that it gave there."""
+
+    resizing: Resizing
+    wildbook: WildbookId | None = None
+
+
+class ImportedManifest(Manifest):
+    format_version: int = Field(default=2, ge=2, le=2)
+    imported: Imported
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        spec, resized = self.networks["identifier"], self.imported.resizing.size
+        if len(self.networks) > 1 or spec.window != self.anatomy.passport:
+            raise ValueError("an imported bundle has one network, which sees whole passports")
+        if spec.size.width > resized.width or spec.size.height > resized.height:
+            raise ValueError("the resized chip must cover the network's input")
+        return self
+
+
+def _kind(facts: Any) -> str:
+    if not isinstance(facts, dict):
+        return "identify"  # which then says what is wrong
+    return "imported" if "imported" in facts else str(facts.get("chain"))
+
+
 MANIFEST: TypeAdapter[Manifest | SegmentManifest] = TypeAdapter(
-    Annotated[Manifest | SegmentManifest, Field(discriminator="chain")]
+    Annotated[
+        Annotated[Manifest, Tag("identify")]
+        | Annotated[ImportedManifest, Tag("imported")]
+        | Annotated[SegmentManifest, Tag("segment")],
+        Discriminator(_kind),
+    ]
 )
 
 
