@@ -46,7 +46,7 @@ class ClockShift(NamedTuple):
     def covers(self, name: str) -> bool:
         """The pattern may name the file, its path or a folder above it."""
         name, pattern = name.casefold(), self.pattern.casefold().rstrip("/")
-        return any(fnmatchcase(name, each) for each in (pattern, f"*/{pattern}", f"{pattern}/*"))
+        return fnmatchcase(f"/{name}/", f"*/{pattern}/*")
 
 
 def zone_of(text: str) -> tzinfo:

@@ -74,15 +74,17 @@ def _opened(item: Item) -> tuple[Result, PhotoFile | None]:
     result, photo = item
     if photo is None:
         return result, None
-    try:
-        data = load(photo).data
-        if result.video_s is None:
-            result = replace(result, checksum=sha256(data))
-        else:
-            result = replace(result, frame_checksum=sha256(data), frame_jpeg=data)
-        file = PhotoFile.open(Upload(printable(result.job.name), data))
-    except PhotoError as error:
-        return failed(result, error), None
+    upload = PhotoError.caught(load, photo)
+    if isinstance(upload, PhotoError):
+        return failed(result, upload), None
+    file = PhotoError.caught(PhotoFile.open, Upload(printable(result.job.name), upload.data))
+    checksum = sha256(upload.data) if isinstance(file, PhotoError) else file.sha256
+    if result.video_s is None:
+        result = replace(result, checksum=checksum)
+    else:
+        result = replace(result, frame_checksum=checksum, frame_jpeg=upload.data)
+    if isinstance(file, PhotoError):
+        return failed(result, file), None
     if result.video_s is None:
         result = replace(result, metadata=read_metadata(file), orientation=file.orientation)
     return result, file

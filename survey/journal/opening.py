@@ -1,5 +1,6 @@
 """Gives a results folder a journal of today's format."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,12 +27,9 @@ def stored_settings(out: Path) -> Settings:
         raise UsageError(f"{out} holds no survey's results: it has no {schema.FILE}")
     if version == 1:
         shipped = SHIPPED_SEGMENTER if migration.holds_regions(path) else SHIPPED
-        return Settings(folder=_folder_in_decisions(out), models=shipped.name)
-    journal = Journal(path)
-    try:
+        return Settings(models=shipped.name)
+    with closing(Journal(path)) as journal:
         return journal.settings()
-    finally:
-        journal.close()
 
 
 def open_journal(out: Path, finder: Finder, settings: Settings) -> Journal:
@@ -52,7 +50,9 @@ def _migrate(out: Path, finder: Finder, settings: Settings) -> None:
     bundle = finder.engine.chain.bundle
     anatomy = (bundle if isinstance(bundle, Bundle) else Bundle()).manifest.anatomy
     models = {finder.method.key(bundle, for_video=False): finder.model}
-    migration.migrate(out, replace(settings, out=str(out.absolute())), anatomy, models)
+    folder = _folder_in_decisions(out) or settings.folder
+    settings = replace(settings, folder=folder, out=str(out.absolute()))
+    migration.migrate(out, settings, anatomy, models)
 
 
 def _folder_in_decisions(out: Path) -> str:

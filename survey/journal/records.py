@@ -73,7 +73,7 @@ class Sighting:
     finding_id: int
     decision: Decision | None
     enrolled: str | None
-    """The key that a catalog last took it under."""
+    """The key that a catalog took it under. None once it has changed."""
     enrolled_checksum: str | None
     """What that catalog knows its photo by."""
 
