@@ -12,7 +12,7 @@ from callosity.engine.catalog.entries import Circumstances, Entry
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.files import printable
 from callosity.engine.identify.crops import Crop
-from callosity.engine.images.reading import Upload
+from callosity.engine.images.reading import PhotoFile, Upload
 from callosity.engine.request import Request
 from callosity.survey.journal import pixels
 from callosity.survey.journal.records import Decision, Sighting
@@ -85,9 +85,11 @@ class EntryMaker:
     def _entry(self, loaded: _Loaded) -> Entry:
         sighting, decision = loaded.confirmed
         photo, encounter = sighting.photo, str(sighting.encounter or "")
+        file = PhotoFile.open(loaded.pixels) if isinstance(loaded.pixels, Upload) else None
         time = photo.time.isoformat() if photo.time else ""
         return Entry(
             *(decision.individual or "", loaded.name, *self._embedded(loaded)),
+            former_sha256=file.sha256_in_catalog_1 if file else "",
             circumstances=Circumstances(time, photo.latitude, photo.longitude, encounter=encounter),
             decision=loaded.confirmed.key,
             # A review has checked its name against the catalog. Any other decision may have been
