@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Collection
 from typing import Any
 
-from callosity.engine.catalog.entries import Individual
+from callosity.engine.catalog import entries
 from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import CatalogError
 from callosity.engine.names import skeleton, spelling
@@ -182,24 +182,24 @@ def _whale(book: Logbook, name: str, own: Collection[str]) -> Json:
             if seen.photo.checksum not in own
         ]
     if book.catalog and individual:
-        revision = book.catalog.revision()
-        photos += [
-            {
-                "picture": _addresses(
-                    f"catalog/{photo.id}", f"{photo.sha256:.16}-{revision}", "stored", "thumbnail"
-                ),
-                "date": photo.circumstances.time,
-                "place": photo.circumstances.place,
-            }
-            for photo in book.catalog.record(name)
-            if photo.sha256 and photo.sha256 not in own
-        ]
+        record = book.catalog.record(name)
+        photos += [_enrolled(p) for p in record if p.sha256 and p.sha256 not in own]
     photos.sort(key=lambda photo: photo["date"])
     facts = wording.facts(individual.facts) if individual else ""
     return {"name": name, "facts": facts, "photos": photos[::-1]}
 
 
-def _individual(catalog: Catalog | None, name: str) -> Individual | None:
+def _enrolled(photo: entries.Photo) -> Json:
+    # Its id may be used again after an undo, and its decision's key changes with the key points.
+    stamp = f"{photo.sha256:.16}-{zlib.crc32(f'{photo.individual_id} {photo.decision}'.encode())}"
+    return {
+        "picture": _addresses(f"catalog/{photo.id}", stamp, "stored", "thumbnail"),
+        "date": photo.circumstances.time,
+        "place": photo.circumstances.place,
+    }
+
+
+def _individual(catalog: Catalog | None, name: str) -> entries.Individual | None:
     """A recogniser's class, or a name that only the journal holds, is in no catalog."""
     try:
         return catalog.individual(name) if catalog else None

@@ -181,7 +181,6 @@ def test_a_new_whale_is_a_step_of_its_own_and_a_candidate_at_once(page, review, 
     page.told("a new whale")
     page.at(3)
     assert page.texts("#candidates .name")[0] == '=1 <i>"Kleenex"'
-    page.find("#match.lead", "Kleenex")
     assert page.all("#other img")
 
     page.keys("k")

@@ -1,6 +1,6 @@
 /** The verdict above the heads and the buttons below them. */
 import { joined, percent, shownCandidate, shownFrame, view } from "./compare.js";
-import { $, ask, button, input } from "./dom.js";
+import { $, ask, button, input, say } from "./dom.js";
 import { nextUndecided, REMOVED } from "./list.js";
 import { change, isBusy, listeners, state } from "./session.js";
 
@@ -22,7 +22,10 @@ export function leadWith(kind) {
   button("match").textContent = candidate?.encounter ? `Merge with ${candidate.name}` : `It is ${candidate?.name}`;
 }
 
-export const pressLead = () => lead && button(lead).click();
+export function pressLead() {
+  if (lead) button(lead).click();
+  else say("Nothing is chosen. Choose a candidate, or press N or U.");
+}
 
 /** @type {(decision: Decision) => string} */
 const inWords = ({ kind, whale }) => {
@@ -33,7 +36,7 @@ const inWords = ({ kind, whale }) => {
 export function showVerdict() {
   const { encounter } = state;
   if (!encounter) return;
-  const { number, decision, frames, watched, candidates, unknown_probability: unknown } = encounter;
+  const { number, decision, frames, watched, unknown_probability: unknown } = encounter;
   const showsScores = !input("hide").checked;
   $("#number").textContent = `Encounter ${number}`;
   $("#verdict").className = decision?.kind ?? "undecided";
@@ -53,8 +56,8 @@ export function showVerdict() {
   button("split").disabled = frames.length < 2;
   // A poor head or a hidden score suggests nothing, and a decided encounter needs nothing.
   const suggests = showsScores && !decision && quality === "good";
-  const showsBest = unknown !== null && shownCandidate() === candidates[0];
-  leadWith(isLikelyNew ? "new" : suggests && showsBest ? "match" : null);
+  const isLikely = (shownCandidate()?.probability ?? 0) > 0.5;
+  leadWith(isLikelyNew ? "new" : suggests && isLikely ? "match" : null);
 }
 
 /**
