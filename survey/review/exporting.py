@@ -19,6 +19,7 @@ _REST = 10  # times as long as the last writing took, so that a large survey sta
 @asynccontextmanager
 async def exporting(desk: Desk) -> AsyncIterator[Callable[[], None]]:
     """Gives the function to call with each change. At the end, the files hold every change."""
+    await _write(desk)  # it takes in decisions.csv, which may hold decisions made elsewhere
     changed = asyncio.Event()
 
     async def follow() -> None:

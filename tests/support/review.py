@@ -10,6 +10,7 @@ import urllib.parse
 import urllib.request
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,7 @@ class Flight:
     catalog: Path
 
     @classmethod
-    def flown(cls, folder):
+    def flown(cls, folder, chain):
         flight = cls(folder / "card", folder / "out", folder / "whales.sqlite")
         shots = {
             "a1.jpg": (photo(0, 3), "10:00:00"),
@@ -53,7 +54,7 @@ class Flight:
             place = 42 + index % 3 / 20, index / 20 - 70
             saved(flight.card, stamped(upload, f"2026:07:04 {time}", place), name)
         saved(flight.card, cut_short())
-        engine = Engine(catalog=Catalog.create(flight.catalog).path, device="cpu")
+        engine = Engine.sharing(chain, Catalog.create(flight.catalog))
         engine.enrol(
             (name, stamped(photo(identity, take), f"202{take}:05:01 09:00:00", (42, -70)))
             for identity, name in enumerate(KNOWN)
@@ -70,6 +71,12 @@ class Flight:
 
     def held(self):
         return {each.name: each.photos for each in Catalog(self.catalog).individuals()}
+
+
+@cache
+def flown(chain, temporary):
+    """One for all the tests of a session, which work on copies."""
+    return Flight.flown(temporary / "flight", chain)
 
 
 def surveyed(engine, card, out, settings=None):

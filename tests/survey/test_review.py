@@ -19,20 +19,16 @@ from callosity.engine.images.reading import PhotoFile
 from callosity.survey.report import page
 from callosity.survey.settings import Method, Settings
 from support import encoded, photo, pixels, rows, run, saved
-from support.review import KNOWN, Flight, Served, reviewing, surveyed
+from support.review import KNOWN, Served, flown, reviewing, surveyed
+from support.surveys import typed_row, write_rows
 from support.videos import write_clip
 
 AS_ENROLLED = dict.fromkeys(KNOWN, 2)
 
 
-@pytest.fixture(scope="module")
-def flown(tmp_path_factory):
-    return Flight.flown(tmp_path_factory.mktemp("flight"))
-
-
 @pytest.fixture
-def flight(flown, tmp_path):
-    return flown.copied(tmp_path)
+def flight(engine, tmp_path_factory, tmp_path):
+    return flown(engine.chain, tmp_path_factory.getbasetemp()).copied(tmp_path)
 
 
 @pytest.fixture
@@ -141,6 +137,13 @@ def test_the_next_flight_in_the_same_folder_starts_clean(flight, tmp_path):
     assert flight.held() == AS_ENROLLED | {"Bramble": 3, "<u>Comet": 3}
 
 
+def test_decisions_in_the_folders_sheet_are_there_from_the_start(flight):
+    seen = next(row for row in rows(flight.out / "sightings.csv") if row["photo"] == "comet.jpg")
+    write_rows(flight.out / "decisions.csv", [typed_row(seen, "match", "<u>Comet")])
+    with reviewing(flight.out, flight.catalog) as review:
+        assert review.verdicts() == {6: "<u>Comet"}
+
+
 def test_a_head_has_the_originals_detail_and_never_another_photos(engine, tmp_path):
     """The photo is large and stored on its side, and its grain is lost in any reduced copy."""
     large = cv2.resize(pixels(), None, fx=3, fy=3)
@@ -228,7 +231,10 @@ def test_the_report_pictures_the_most_urgent(flight, monkeypatch):
 
 def test_a_busy_port_is_named(review, flight):
     port = urlsplit(review.address).port
-    with pytest.raises(ServerError, match=f"port {port}"), reviewing(flight.out, port=port):
+    with (
+        pytest.raises(ServerError, match=f"port {port}"),
+        reviewing(flight.out, flight.catalog, port),
+    ):
         pass
 
 

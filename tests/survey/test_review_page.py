@@ -13,7 +13,7 @@ from selenium.webdriver.support.select import Select
 from callosity.benchmarks.browsers import BROWSERS
 from support import ROOT, photo, pose, saved, stamped
 from support.browser import LAPTOP, TABLET, Browser
-from support.review import KNOWN, MISSED, Flight, reviewing, surveyed
+from support.review import KNOWN, MISSED, flown, reviewing, surveyed
 
 AS_ENROLLED = dict.fromkeys(KNOWN, 2)
 
@@ -70,14 +70,9 @@ def browser(request):
         yield started
 
 
-@pytest.fixture(scope="module")
-def flown(tmp_path_factory):
-    return Flight.flown(tmp_path_factory.mktemp("flight"))
-
-
 @pytest.fixture
-def flight(flown, tmp_path):
-    return flown.copied(tmp_path)
+def flight(engine, tmp_path_factory, tmp_path):
+    return flown(engine.chain, tmp_path_factory.getbasetemp()).copied(tmp_path)
 
 
 @pytest.fixture
@@ -140,6 +135,15 @@ def test_a_double_click_decides_once_and_stray_typing_never(page, review):
     page.actions().double_click(page.find("#unusable")).perform()
     page.told("Encounter 1 is unusable")
     assert review.verdicts() == {1: "unusable"}
+
+
+def test_keys_pressed_before_an_encounter_shows_decide_nothing(page, review):
+    page.visit(review, 5)
+    page.run("['j', '2'].map((key) => document.onkeydown(new KeyboardEvent('keydown', {key})))")
+    page.at(6)
+    page.press(Keys.ENTER)
+    page.told("still loading")
+    assert review.verdicts() == {}
 
 
 def test_a_colleagues_decision_stands_and_is_shown(page, review):
@@ -304,7 +308,7 @@ def test_key_points_are_dragged_and_a_missed_head_is_marked(page, review, engine
 
 
 def test_hidden_scores_and_shuffled_candidates_from_a_catalog_with_no_pictures(
-    page, flown, engine, tmp_path
+    page, flight, engine, tmp_path
 ):
     def orders():
         for number in range(1, 7):
@@ -312,8 +316,8 @@ def test_hidden_scores_and_shuffled_candidates_from_a_catalog_with_no_pictures(
             yield page.texts("#candidates .name")
             page.keys("j")
 
-    surveyed(engine, flown.card, tmp_path)
-    with reviewing(tmp_path) as review:
+    surveyed(engine, flight.card, tmp_path / "shipped")
+    with reviewing(tmp_path / "shipped") as review:
         page.visit(review)
         page.find("#other p", "no other picture")
         assert "%" in page.find("main").text

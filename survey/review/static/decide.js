@@ -88,8 +88,9 @@ async function matchOrMerge() {
   const [{ encounter }, candidate] = [state, shownCandidate()];
   const other = candidate?.encounter;
   if (!encounter || !other) return decide("match", candidate);
-  const body = { encounter: encounter.number, version: encounter.version, other: other.number, other_version: other.version };
-  await change("merge", body, `Encounters ${encounter.number} and ${other.number} are one`);
+  const { number, version } = encounter;
+  const body = { encounter: number, version, other: other.number, other_version: other.version };
+  await change("merge", body, `Encounters ${number} and ${other.number} are one`);
 }
 
 listeners.encounter.push(showVerdict);

@@ -48,7 +48,8 @@ const isMarking = () => !frame && points.length < keypoints.length;
 function drawMarks() {
   const outlines = photo.animals
     .filter(({ sighting }) => sighting !== frame?.id || !points.length)
-    .map(({ box, encounter }) => place(element("div", { className: "outline" }, span("", `Encounter ${encounter}`)), box));
+    .map(({ box, encounter }) =>
+      place(element("div", { className: "outline" }, span("", `Encounter ${encounter}`)), box));
   $("#marks").replaceChildren(...outlines, ...points.map(handle));
   $("#whole").classList.toggle("marking", isMarking());
   $("#editor-note").textContent =

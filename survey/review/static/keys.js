@@ -60,6 +60,15 @@ function isStray({ key, shiftKey, timeStamp }) {
   return isWord;
 }
 
+let wasChoiceLost = false;
+
+/** A choice made while the screen changes is lost, so its Enter must not confirm another. */
+function isTooEarly(/** @type {string} */ key) {
+  const isEarly = isBusy() || (key === "enter" && wasChoiceLost);
+  wasChoiceLost = isBusy() && key !== "enter";
+  return isEarly;
+}
+
 /** Whether the focused control has a use of its own for the key. */
 function isTaken(/** @type {KeyboardEvent} */ { target, key }) {
   if (!(target instanceof Element)) return false;
@@ -85,16 +94,17 @@ document.onkeydown = (event) => {
     say("That looked like typing, so nothing was done. To type a name, press N first.");
     return;
   }
-  const action = LOOKING[key] ?? (event.repeat || isBusy() ? undefined : CHOOSING[key]);
+  const action = LOOKING[key] ?? (event.repeat ? undefined : CHOOSING[key]);
   if (!action || !state.encounter) return;
   event.preventDefault();
   $("main").focus();
-  action();
+  if (key in CHOOSING && isTooEarly(key)) say("The encounter was still loading, so nothing was done.");
+  else action();
 };
 
 // After a click, Enter means the orange button, and not the control that was clicked.
 document.addEventListener("click", ({ target, detail }) => {
-  [isWord, digits] = [false, 0];
+  [isWord, digits, wasChoiceLost] = [false, 0, false];
   const isControl = target instanceof Element && target.closest("button, [type=checkbox], [type=range]");
   if (detail && isControl && !document.querySelector("dialog[open]")) $("main").focus();
 });

@@ -93,7 +93,8 @@ function drawRows() {
   list.replaceChildren(...items.slice(first, first + innerHeight / ROW_PX + 4).map((item, offset) => {
     const { title, note, mark, onclick, row } = item;
     const ariaCurrent = String(Boolean(row) && row?.number === state.encounter?.number);
-    const line = element("li", { className: mark, ariaSetSize: `${items.length}`, ariaPosInSet: `${first + offset + 1}` },
+    const [ariaSetSize, ariaPosInSet] = [`${items.length}`, `${first + offset + 1}`];
+    const line = element("li", { className: mark, ariaSetSize, ariaPosInSet },
       element("button", { onclick, ariaCurrent, title: `${title}\n${note}` },
         element("span", { className: "row" }, row ? element("b", {}, `${row.number}`) : "", span("line", title)),
         span("line quiet", note)));
