@@ -1,7 +1,7 @@
 """A real browser, in the words of what a person does with it."""
 
 import pytest
-from selenium.common.exceptions import StaleElementReferenceException
+from selenium.common.exceptions import StaleElementReferenceException, TimeoutException
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
@@ -45,8 +45,11 @@ class Browser:
         return self.driver.execute_script(f"return {expression}", *arguments)
 
     def until(self, condition):
-        ignored = [StaleElementReferenceException]
-        return WebDriverWait(self.driver, _PATIENCE_S, 0.03, ignored).until(lambda _: condition())
+        wait = WebDriverWait(self.driver, _PATIENCE_S, 0.03, [StaleElementReferenceException])
+        try:
+            return wait.until(lambda _: condition())
+        except TimeoutException:
+            pytest.fail(f"waited in vain, and the page says: {self.run('document.body.innerText')}")
 
     def texts(self, selector):
         """Of those that are shown."""

@@ -137,6 +137,16 @@ def test_a_double_click_decides_once_and_stray_typing_never(page, review):
     assert review.verdicts() == {1: "unusable"}
 
 
+def test_the_second_of_two_quick_presses_decides_nothing(page, review):
+    page.visit(review)
+    page.run("void (performance.now = () => 0)")  # so that no time passes between them
+    page.keys("u", Keys.ENTER)
+    page.told("Encounter 1 is unusable")
+    page.click("#unusable")
+    page.settle()
+    assert review.verdicts() == {1: "unusable"}
+
+
 def test_keys_pressed_before_an_encounter_shows_decide_nothing(page, review):
     page.visit(review, 5)
     page.run("['j', '2'].map((key) => document.onkeydown(new KeyboardEvent('keydown', {key})))")

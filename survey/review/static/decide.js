@@ -11,12 +11,13 @@ const GLANCE_MS = 400;
 
 /** The button that Enter presses. @type {Kind | null} */
 let lead = null;
-let appearedAt = 0;
+/** When a decision brought this encounter up, until the reviewer chooses something in it. */
+let appearedAt = -Infinity;
 
 /** @param {Kind | null} kind */
 export function leadWith(kind) {
   const candidate = shownCandidate();
-  [lead, appearedAt] = [kind, 0];
+  [lead, appearedAt] = [kind, -Infinity];
   for (const id of ["match", "new", "unusable"]) button(id).classList.toggle("lead", id === lead);
   button("match").hidden = !candidate;
   button("match").textContent = candidate?.encounter ? `Merge with ${candidate.name}` : `It is ${candidate?.name}`;
