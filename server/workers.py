@@ -111,8 +111,8 @@ def _supervise(
 
 def _work(bundles: Bundles, settings: Settings, sockets: Sockets, pipe: Connection) -> None:
     def give_metrics() -> None:
-        pipe.send(None)
         with suppress(EOFError, OSError):
+            pipe.send(None)
             while pipe.recv() is None:
                 pipe.send(list(core.metrics.registry.collect()))
         os.kill(os.getpid(), signal.SIGTERM)  # the supervisor is gone
