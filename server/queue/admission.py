@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from enum import StrEnum
 
 from callosity.engine.errors import BusyError, UsageError
-from callosity.server.queue.room import BULK_SHARE, Room
+from callosity.server.queue.room import Room
 
+BULK_SHARE = 0.75  # of the limits; the rest is kept for people who are waiting
 FULL = "the server is full: try again shortly"
 EXPECTED_S = 1  # how long a photo that is on its way may keep others from starting
 

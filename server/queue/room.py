@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-BULK_SHARE = 0.75  # of the room; the rest is kept for people who are waiting
-LARGE_SHARE = 1 / 16  # an upload of more than this share of the room counts as bulk
+LARGE_UPLOAD = 1 / 16  # of the room
+LARGE_UPLOADS_SHARE = 1 / 3  # large ones wait once this much is taken, so that small ones need not
 STEP_BYTES = 256_000
 """An upload's first step is never paused: it covers what a caller may send without being asked."""
 STEP_S = 5.0
@@ -66,14 +66,14 @@ class Room:
         self._paused.pop(transfer, None)
 
     def may_continue(self, transfer: Transfer) -> bool:
-        total = self.held_bytes + self.arriving_bytes
-        if total < BULK_SHARE * self.max_bytes or transfer not in self._under_way:
+        if transfer not in self._under_way:
             return True
         furthest = max(self._under_way, key=lambda other: other.size)
-        fits = total - furthest.size < self.max_bytes
+        taken = (self.held_bytes + self.arriving_bytes - furthest.size) / self.max_bytes
         if transfer is furthest:
-            return fits or not self.held_bytes
-        return fits and max(transfer.declared, transfer.size) < LARGE_SHARE * self.max_bytes
+            return taken < 1 or not self.held_bytes
+        is_large = max(transfer.declared, transfer.size) > LARGE_UPLOAD * self.max_bytes
+        return taken < (LARGE_UPLOADS_SHARE if is_large else 1)
 
     def pause(self, transfer: Transfer, resume: Callable[[], None]) -> None:
         """`resume` is called when the transfer may continue."""
