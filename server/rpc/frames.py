@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 PREFACE_BYTES = 24
 """What a client sends before its first frame."""
-DATA, HEADERS, RST_STREAM, SETTINGS, WINDOW_UPDATE = 0, 1, 3, 4, 8
-END_STREAM, ACK, END_HEADERS, PADDED = 0x1, 0x1, 0x4, 0x8
+DATA, HEADERS, RST_STREAM, WINDOW_UPDATE = 0, 1, 3, 8
+END_STREAM, END_HEADERS, PADDED = 0x1, 0x4, 0x8
 _HEADER = struct.Struct(">IBI")  # length and type in one word, flags, stream
 
 

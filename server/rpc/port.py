@@ -13,7 +13,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from callosity.proto.v1 import callosity_pb2 as pb
 from callosity.server.core import Core
 from callosity.server.messages import MAX_MESSAGE_BYTES
-from callosity.server.rpc import catalog, inference, photos, shedding
+from callosity.server.rpc import catalog, inference, photos
 from callosity.server.rpc.calls import service_handler
 from callosity.server.rpc.relay import LOOPBACK, Library, Relay
 
@@ -27,7 +27,6 @@ _OPTIONS = [
     ("grpc.http2.max_ping_strikes", 0),
     # Our own pings end the calls of a caller that has vanished.
     ("grpc.keepalive_time_ms", 60_000),
-    shedding.LIBRARY_OPTION,
     ("grpc.so_reuseport", 0),  # or two servers could be given one port
 ]
 SERVICES = {

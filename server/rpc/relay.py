@@ -2,10 +2,10 @@
 
 The library takes a message whole or not at all, and tells nothing of its size or progress. By
 itself it cannot tell twenty idle streams from twenty that are each sending 100 MB. So the port is
-ours, and its frames are passed on unchanged to the library, on loopback. Only HTTP/2's frame
-headers and gRPC's length prefixes are read. An upload is paused by holding back the frames with
-which the library asks for more of it (RFC 9113, section 6.9), which leaves the other calls of its
-connection alone.
+ours, and its frames are passed on unchanged to the library, on loopback. gRPC's length prefixes
+tell how far each message has come. An upload is paused by holding back the frames with which the
+library asks for more of it (RFC 9113, section 6.9), which leaves the other calls of its connection
+alone. A call that `shedding` refuses is not passed on at all.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from callosity.server.core import Core
 from callosity.server.queue.room import Transfer
 from callosity.server.rpc import frames
 from callosity.server.rpc.frames import Frame, Frames
-from callosity.server.rpc.shedding import refusal
+from callosity.server.rpc.shedding import Shedder
 
 LOOPBACK = "127.0.0.1"
 _PREFIX_BYTES = 5  # before each gRPC message: whether it is compressed, and its length
@@ -68,10 +68,9 @@ class Relay(_End):
     """One caller's connection."""
 
     def __init__(self, core: Core, library: Library) -> None:
-        self._core, self._room = core, core.queue.room
+        self._room, self._shedder = core.queue.room, Shedder(core)
         self._library, self._address = library, ""
         self._preface_left = frames.PREFACE_BYTES
-        self._has_settings = False  # whether the caller has taken in the library's
         self._from_caller, self._from_library = Frames(), Frames()
         self._streams: dict[int, _Stream] = {}
         self._early: list[bytes] | None = []  # what comes before the library is connected
@@ -93,13 +92,11 @@ class Relay(_End):
                     unwanted += len(frame.payload)
                     continue
                 self._count(stream, frame.data)
-            elif frame.kind == frames.HEADERS and stream is None:
-                if self._has_settings and (refused := refusal(self._core, frame)):
+            elif frame.kind == frames.HEADERS:
+                if refused := self._shedder.refusal(frame):
                     replies.append(refused)
                     continue
-                self._streams[frame.stream] = _Stream()
-            elif frame.kind == frames.SETTINGS and frame.flags & frames.ACK:
-                self._has_settings = True
+                self._streams.setdefault(frame.stream, _Stream())
             if frame.ends_stream:
                 self._forget(frame.stream)
             passed.append(frame.whole)

@@ -131,6 +131,7 @@ def test_one_replica_is_killed_and_the_other_upgraded_and_no_retried_call_is_los
         first, second = (stack.enter_context(server_process(arguments)) for _ in range(2))
         grpc, http = stack.enter_context(nginx(tmp_path, [first, second]))
         client, pool = stack.enter_context(Client(grpc)), stack.enter_context(ThreadPoolExecutor(4))
+        assert [client.identify(photo()) for _ in range(6)] == [expected] * 6  # with no retry
         callers = [pool.submit(keep_calling, call) for call in [over_grpc, over_http] * 2]
         try:
             until_it_answers(first)

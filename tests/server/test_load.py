@@ -58,7 +58,6 @@ def test_a_flood_is_refused_without_the_library_and_leaves_its_connection_whole(
     reached_library, start = [], Rpc.__init__
     monkeypatch.setattr(Rpc, "__init__", lambda *given: reached_library.append(start(*given)))
     with held_server(max_photos=1) as server:
-        server.send("perhaps with a change of the header table").code()
         reached_library.clear()
         calls = [server.send("flood", [("x-request-id", f"job-{i}")]) for i in range(200)]
         for number, call in enumerate(calls):
@@ -68,7 +67,7 @@ def test_a_flood_is_refused_without_the_library_and_leaves_its_connection_whole(
                 "x-request-id": f"job-{number}",
             }
         assert reached_library == []
-        assert server.metric('callosity_errors_total{cause="busy"}') == 201
+        assert server.metric('callosity_errors_total{cause="busy"}') == 200
         assert server.stub.ListBundles(pb.ListBundlesRequest(), 30).bundles
         server.gate.set()
         server.first.result()
