@@ -257,7 +257,10 @@ def test_the_list_finds_things_and_the_map_marks_them(page, review):
     dot = page.find("#chart g circle", "Encounter 6")
     page.actions().click(dot).perform()
     page.at(6)
-    assert page.find("#here").get_attribute("cx") == dot.get_attribute("cx")
+    ring, last = (
+        np.reshape(page.box(each), (2, 2)) for each in ("#here", "#chart g > :last-child")
+    )
+    assert ring.mean(axis=0) == pytest.approx(last.mean(axis=0), abs=1)
 
 
 def test_merging_splitting_and_one_name_for_two_animals(page, review):

@@ -4,7 +4,6 @@ import { listeners, open, state } from "./session.js";
 
 /** @import { Row } from "./types.js" */
 
-const svg = $("#chart svg", SVGSVGElement);
 const [dots, ring] = [$("#chart g", SVGElement), $("#here", SVGElement)];
 
 /** @type {Map<number, SVGCircleElement>} */
@@ -15,7 +14,7 @@ function dotOf({ number, kind, spot }) {
   let dot = drawn.get(number);
   if (!dot) {
     dot = dots.appendChild(document.createElementNS("http://www.w3.org/2000/svg", "circle"));
-    dot.appendChild(document.createElementNS(svg.namespaceURI, "title")).textContent = `Encounter ${number}`;
+    dot.appendChild(document.createElementNS(dots.namespaceURI, "title")).textContent = `Encounter ${number}`;
     dot.onclick = () => open(number);
     drawn.set(number, dot);
   }
@@ -34,7 +33,9 @@ function draw() {
   const { chart, encounters } = state.listing;
   $("#chart").hidden = !chart;
   if (!chart) return;
-  setAttributes(svg, { viewBox: `0 0 ${chart.size.join(" ")}` });
+  for (const layer of $("#chart").querySelectorAll("svg")) {
+    setAttributes(layer, { viewBox: `0 0 ${chart.size.join(" ")}` });
+  }
   setAttributes($("#chart polyline", SVGElement), { points: chart.track.join(" ") });
   $("#extent").textContent = `↔ ${chart.across_km} km`;
   const standing = new Set(encounters.filter(({ spot }) => spot).map(dotOf));
