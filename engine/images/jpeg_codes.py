@@ -34,7 +34,7 @@ class Coding(NamedTuple):
     def of(cls, layout: Layout) -> "Coding":
         """Of a file whose headers libjpeg has accepted. Raises `KeyError` if it lacks a table."""
         frame, scan = layout.having(*FRAMES)[0].body, layout.having(START_OF_SCAN)[0].body
-        defined = _definitions(layout)
+        defined = huffman_tables(layout)
         samples = [divmod(both, 16) for both in frame[7::3]] if frame[5] > 1 else [(1, 1)]
         blocks = []
         for (across, down), choice in zip(samples, scan[2:-3:2], strict=False):
@@ -86,7 +86,7 @@ class Coding(NamedTuple):
         return bit
 
 
-def _definitions(layout: Layout) -> dict[int, bytes]:
+def huffman_tables(layout: Layout) -> dict[int, bytes]:
     """What defines each Huffman table when the scan begins, by the byte that names it."""
     definitions = {}
     for segment in takewhile(lambda each: each.marker != START_OF_SCAN, layout.segments):
