@@ -56,6 +56,7 @@ OPTIONS = (
     Option("tensorrt", "cuda", "tensorrt_engine", (*_TENSORS, "tensorrt"), "tensorrt"),
     Option("torch", "cuda", "pytorch", _TENSORS, "gpu"),
     Option("onnxruntime", "cuda", "onnx_cuda", _TENSORS, "gpu"),
+    Option("openvino", "cpu", "openvino_cpu", ("openvino",), "openvino"),
     Option("onnxruntime", "cpu", "onnx_cpu"),
     Option("torch", "cpu", "pytorch", _TENSORS, "gpu"),
 )
@@ -70,7 +71,7 @@ def load_bundle(
         return backend.loaded(bundle)
     if backend not in {"auto", *(option.backend for option in OPTIONS)}:
         raise UsageError(
-            f"there is no backend '{backend}': use auto, onnxruntime, tensorrt or torch"
+            f"there is no backend '{backend}': use auto, onnxruntime, openvino, tensorrt or torch"
         )
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise UsageError(f"there is no device '{device}': use auto, cpu, cuda or cuda:N")
@@ -79,8 +80,11 @@ def load_bundle(
         for o in OPTIONS
         if backend in {"auto", o.backend} and device.partition(":")[0] in {"auto", o.kind}
     ]
+    if backend == "auto" and not bundle.imported:  # OpenVINO is for large networks
+        fitting = [option for option in fitting if option.backend != "openvino"]
     if not fitting:
-        raise BackendError(f"{backend} cannot run on {device}: it needs an NVIDIA GPU")
+        needs = "the CPU" if backend == "openvino" else "an NVIDIA GPU"
+        raise BackendError(f"{backend} cannot run on {device}: it needs {needs}")
     possible = [option for option in fitting if option.obstacle() is None] or fitting[-1:]
     for option in possible[:-1]:
         try:
