@@ -12,12 +12,15 @@ from torch import Tensor
 
 from callosity.engine.arrays import Outputs
 from callosity.engine.backends.graph import output_shapes
+from callosity.engine.backends.turns import Turns
 from callosity.engine.errors import BackendError
+from callosity.engine.geometry import Size
 from callosity.engine.runtime.backend import Limits, cpu_limits
 
 MAX_CROPS = 64
 _GPU_LANES = 3  # one decodes, one runs networks, one does geometry on the host
 _PIXEL_SHARE = 0.25  # of the GPU's memory, for all lanes' decoded photos
+_TURNS = Turns()  # for the whole process, in which PyTorch records one CUDA graph at a time
 
 
 class Device:
@@ -31,7 +34,8 @@ class Device:
         if self.is_gpu:
             self.torch = torch.device("cuda", self.torch.index or 0)
             if not torch.cuda.is_available() or self.torch.index >= torch.cuda.device_count():
-                raise BackendError(f"PyTorch {torch.__version__} cannot use {self.torch}")
+                problem = f"PyTorch {torch.__version__} cannot use {self.torch}"
+                raise BackendError(f"{problem}; callosity doctor says what to install")
             self.stream = torch.cuda.Stream(self.torch)
             memory = torch.cuda.get_device_properties(self.torch).total_memory
             pixels = int(memory * _PIXEL_SHARE / 3 / _GPU_LANES)
@@ -42,9 +46,12 @@ class Device:
         return 0 if self.stream is None else int(self.stream.cuda_stream)
 
     @contextmanager
-    def working(self) -> Iterator[None]:
-        """Make this device and its stream the calling thread's current ones."""
-        with torch.inference_mode():
+    def working(self, *, alone: bool = False) -> Iterator[None]:
+        """Make this device and its stream the calling thread's current ones. It does not nest.
+
+        `alone` keeps all other threads out. A CUDA graph would record whatever they queued.
+        """
+        with _TURNS.alone() if alone else _TURNS.shared(), torch.inference_mode():
             if self.stream is None:
                 yield
             else:
@@ -79,6 +86,24 @@ class DeviceNetwork(ABC):
             name: torch.empty(batch, *shape, dtype=torch.float32, device=self.device.torch)
             for name, shape in self.shapes.items()
         }
+
+
+class Padding:
+    """Fills batches up to a power of two, with whatever its buffer held before."""
+
+    def __init__(self, size: Size, device: Device) -> None:
+        most = device.limits.crops_of(size)
+        with device.working():
+            buffer = torch.zeros(
+                most, size.height, size.width, 3, dtype=torch.uint8, device=device.torch
+            )
+            self.batches = [buffer[: 1 << power] for power in range(most.bit_length())]
+        """One of each size, smallest first. They share their memory."""
+
+    def __call__(self, crops: Tensor) -> Tensor:
+        batch = self.batches[(len(crops) - 1).bit_length()]
+        batch[: len(crops)].copy_(crops)
+        return batch
 
 
 def pack(outputs: Sequence[Tensor]) -> Tensor:

@@ -10,7 +10,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 Constants: TypeAlias = dict[str, NDArray[Any]]
 
-# These stay in FP16 between convolutions. All else, such as means, softmax and the arithmetic of
+# These stay in FP16 between convolutions. All else, such as softmax and the arithmetic of
 # coordinates, is done in FP32.
 _FOLLOW_CONVOLUTIONS = {
     "Relu",
@@ -33,8 +33,10 @@ def fp32_graph(stored: bytes) -> ModelProto:
     nodes = []
     for node in model.graph.node:
         node.input[:] = [same_as.get(name, name) for name in node.input]
-        source, result = node.input[0], node.output[0]
-        if node.op_type == "DequantizeLinear" and source in constants:
+        source, result = next(iter(node.input), ""), node.output[0]
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            constants[result] = numpy_helper.to_array(node.attribute[0].t)
+        elif node.op_type == "DequantizeLinear" and source in constants:
             constants[result] = _dequantised(node, constants)
         elif node.op_type == "Cast" and source in constants:
             constants[result] = constants[source].astype(
@@ -49,13 +51,21 @@ def fp32_graph(stored: bytes) -> ModelProto:
     return rebuilt(model, nodes, constants)
 
 
-def fp16_graph(stored: bytes) -> ModelProto:
-    """The network with its convolutions in FP16, by explicit casts. Its outputs stay FP32."""
+def fp16_graph(stored: bytes, *, means_in_fp32: bool = False) -> ModelProto:
+    """The network with its convolutions in FP16, by explicit casts. Its outputs stay FP32.
+
+    The mean of a squeeze-and-excitation block is FP16 too, as PyTorch and ONNX Runtime add it up in
+    FP32. `means_in_fp32` is for a runtime that makes no such promise, where the sum may overflow.
+    """
     model = fp32_graph(stored)
     constants = constants_of(model)
     nodes: list[NodeProto] = []
     made_in_half: set[str] = set()
     cast: set[str] = set()
+    not_only_convolved = {
+        n for node in model.graph.node if node.op_type != "Conv" for n in node.input
+    }
+    not_only_convolved |= {output.name for output in model.graph.output}
 
     def read(name: str, *, half: bool) -> str:
         wanted = f"{name}.fp16" if half else name
@@ -70,10 +80,10 @@ def fp16_graph(stored: bytes) -> ModelProto:
         return wanted
 
     for node in model.graph.node:
-        data = node.input[:1] if node.op_type == "Resize" else node.input[:]
-        half = node.op_type == "Conv" or (
-            node.op_type in _FOLLOW_CONVOLUTIONS and made_in_half.issuperset(data)
-        )
+        data = node.input[:1] if node.op_type in {"Resize", "ReduceMean"} else node.input[:]
+        squeezes = node.op_type == "ReduceMean" and node.output[0] not in not_only_convolved
+        follows = node.op_type in _FOLLOW_CONVOLUTIONS or (squeezes and not means_in_fp32)
+        half = node.op_type == "Conv" or (follows and made_in_half.issuperset(data))
         node.input[: len(data)] = [name and read(name, half=half) for name in data]
         if half:
             made_in_half.add(node.output[0])

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from callosity.engine.backends.device import Device, DeviceNetwork, pack
+from callosity.engine.backends.device import Device, DeviceNetwork, Padding, pack
 from callosity.engine.backends.graph import fp16_graph, fp32_graph
 from callosity.engine.backends.tensor_imaging import TensorImaging
 from callosity.engine.backends.torch_graph import TorchGraph
@@ -25,21 +25,20 @@ class EagerNetwork(DeviceNetwork):
 class RecordedNetwork(EagerNetwork):
     """Replays one recorded CUDA graph per call: these networks take less time than their launches.
 
-    A graph has a fixed batch size, so there is one for each power of two, and a batch is padded
-    with whatever the input buffer held before.
+    A graph has a fixed batch size, so there is one for each size that batches are padded to. Lanes
+    that run already, as they may when the segmenter is first used, wait while each is recorded.
     """
 
     def __init__(self, onnx: bytes, size: Size, device: Device) -> None:
         super().__init__(onnx, device)
+        self._padding = Padding(size, device)
         self._recordings: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
-        most = device.limits.crops_of(size)
-        with device.working(), torch.backends.cudnn.flags(enabled=True, benchmark=True):
-            self._input = torch.zeros(
-                most, size.height, size.width, 3, dtype=torch.uint8, device=device.torch
-            )
-            pool = torch.cuda.graph_pool_handle()  # the largest goes first, and the rest fit in it
-            for power in reversed(range(most.bit_length())):
-                crops = self._input[: 1 << power]
+        pool = torch.cuda.graph_pool_handle()  # the largest goes first, and the rest fit in it
+        for crops in reversed(self._padding.batches):
+            with (
+                device.working(alone=True),
+                torch.backends.cudnn.flags(enabled=True, benchmark=True),
+            ):
                 for _ in range(2):  # cuDNN picks its kernels now, which it cannot while recording
                     super().run(crops)
                 recording = torch.cuda.CUDAGraph()
@@ -50,11 +49,9 @@ class RecordedNetwork(EagerNetwork):
                 self._recordings[len(crops)] = recording, output
 
     def run(self, crops: Tensor) -> Tensor:
-        count = len(crops)
-        recording, output = self._recordings[1 << (count - 1).bit_length()]
-        self._input[:count].copy_(crops)
+        recording, output = self._recordings[len(self._padding(crops))]
         recording.replay()
-        return output[:count]
+        return output[: len(crops)]
 
 
 def backend(device_name: str) -> Backend:

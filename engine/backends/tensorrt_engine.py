@@ -15,10 +15,14 @@ from callosity.engine.runtime.backend import Backend
 
 
 class PlanNetwork(DeviceNetwork):
-    """One execution context per profile, as switching a context's profile is slow."""
+    """One execution context per profile, as switching a context's profile is slow.
+
+    They run one at a time, so they share one work space. Left to itself, each would take as much
+    as the largest profile needs.
+    """
 
     def __init__(self, onnx: bytes, size: Size, device: Device, trt: TensorRT) -> None:
-        model = fp16_graph(onnx)
+        model = fp16_graph(onnx, means_in_fp32=True)
         super().__init__(model, device)
         self._trt = trt
         self._contexts = []
@@ -26,12 +30,18 @@ class PlanNetwork(DeviceNetwork):
             crops = device.limits.crops_of(size)
             # The engine must outlive its contexts.
             self._engine = trt.engine(model.SerializeToString(), size, crops)
+            needed = self._engine.device_memory_size_v2
+            self._work_space = torch.empty(needed, dtype=torch.uint8, device=device.torch)
+            ours = trt.module.ExecutionContextAllocationStrategy.USER_MANAGED
             for index, (_, _, most) in enumerate(profiles(crops)):
-                context = trt.checked(self._engine.create_execution_context(), "create a context")
+                context = trt.checked(
+                    self._engine.create_execution_context(ours), "create a context"
+                )
                 trt.checked(
                     context.set_optimization_profile_async(index, device.stream_handle),
                     "select a profile",
                 )
+                context.set_device_memory(self._work_space.data_ptr(), needed)
                 self._contexts.append((most, context))
 
     def run(self, crops: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from callosity.engine.runtime.backend import Limits
 from support import pair
 
 SIZE = Size(128, 80)
+WORK_SPACE = 4096
 
 
 class StandIn:
@@ -28,10 +29,12 @@ class StandIn:
         Severity = SimpleNamespace(ERROR=1)
 
     NetworkDefinitionCreationFlag = SimpleNamespace(STRONGLY_TYPED=1)
+    ExecutionContextAllocationStrategy = SimpleNamespace(USER_MANAGED=2)
     num_errors = 1
 
     def __init__(self, version="10.3.0", failing=None):
         self.__version__, self.failing, self.builds, self.shapes = version, failing, 0, []
+        self.work_spaces = []
         self.Builder = self.Runtime = self.OnnxParser = self.keep_logger
 
     def result(self, call, success, failure=None):
@@ -73,16 +76,22 @@ class StandIn:
 
     def deserialize_cuda_engine(self, plan):
         engine = SimpleNamespace(
-            create_execution_context=lambda: self.result(
-                "create_execution_context", Context(self, plan)
-            )
+            device_memory_size_v2=WORK_SPACE,
+            create_execution_context=lambda strategy: self.result(
+                "create_execution_context", Context(self, plan, strategy)
+            ),
         )
         return self.result("deserialize_cuda_engine", engine)
 
 
 class Context:
-    def __init__(self, module, plan):
+    def __init__(self, module, plan, strategy):
+        assert strategy == module.ExecutionContextAllocationStrategy.USER_MANAGED
         self.result, self.network, self.addresses = module.result, CpuNetwork(plan), {}
+        self.work_spaces = module.work_spaces
+
+    def set_device_memory(self, address, size):
+        self.work_spaces.append((address, size))
 
     def set_optimization_profile_async(self, index, _):
         self.profile = profiles(MAX_CROPS)[index]
@@ -123,6 +132,14 @@ def test_the_chain_runs_and_a_second_start_builds_nothing(cache):
     assert len(Engine(backend=backend(first)).identify(pair()).animals) == 2
     Engine(backend=backend(second))
     assert (first.builds, second.builds, len(list(cache.iterdir()))) == (3, 0, 3)
+
+
+def test_a_networks_contexts_share_one_work_space(engine):
+    module, device = StandIn(), Device("cpu")
+    device.limits = replace(device.limits, crops=MAX_CROPS)
+    PlanNetwork(engine.bundle.network("keypoints"), SIZE, device, TensorRT(module, "gpu"))
+    assert [size for _, size in module.work_spaces] == [WORK_SPACE] * 3
+    assert len(set(module.work_spaces)) == 1
 
 
 def test_the_profiles_cover_every_batch_size_once():
