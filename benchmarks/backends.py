@@ -5,27 +5,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
-
+from callosity.benchmarks.cpu_time import drawn_large_empty
 from callosity.benchmarks.load import closed_loop, streamed
+from callosity.benchmarks.parity import parity, races
 from callosity.benchmarks.plain import plain_backend
 from callosity.benchmarks.process import server_process
 from callosity.benchmarks.run import serve_options
 from callosity.benchmarks.speed import Row
 from callosity.engine import Engine
-from callosity.engine.answers import Answer, Identification
+from callosity.engine.answers import Answer
 from callosity.engine.api import Identifying
-from callosity.engine.backends.choice import OPTIONS, gpu_names
+from callosity.engine.backends.choice import OPTIONS
+from callosity.engine.backends.machine import gpus
+from callosity.engine.backends.tensor_imaging import TensorImaging
 from callosity.engine.errors import BackendError, CallosityError, PhotoError
-from callosity.engine.geometry import keypoint_error
 from callosity.engine.images.reading import Upload
 from callosity.engine.request import Request
 from callosity.engine.runtime.cores import usable_cores
 from callosity.server import Client
 
 BATCHES = (1, 4, 16, 64)
-MAX_KEYPOINT_SHIFT = 0.05  # of d
-MIN_SAME_TOP_1 = 0.99
+RACE_PHOTOS = {"cuda": 3000, "cpu": 60}  # a few seconds of each
 
 
 def compare_backends(
@@ -37,18 +37,20 @@ def compare_backends(
 ) -> Iterator[Row]:
     """Rows of parity and of speed. A backend that fails gets a row that says so."""
     if device == "auto":
-        device = "cuda" if gpu_names() else "cpu"
+        device = "cuda" if gpus() else "cpu"
     options = [option for option in OPTIONS if option.kind == device.partition(":")[0]]
     if all(obstacles := [option.obstacle() for option in options]):
         raise BackendError(
             f"no backend can run on {device}: {(obstacles or ['no such device'])[-1]}"
         )
     checks = [
-        *map(Request, photos),
-        *_broken(photos[0]),
+        *map(Request, photos[:2]),
+        *_broken(photos[0]),  # early, so that they are in the races, behind the photo they were
+        *map(Request, photos[2:]),
         *(Request(path, passport=True) for path in passports),
     ]
     expected = list(Engine(models, backend="onnxruntime", device="cpu").identify_many(checks))
+    large_empty = drawn_large_empty()
     for option in options:
         label: Row = {"backend": option.backend, "device": device}
         if obstacle := option.obstacle():
@@ -57,9 +59,11 @@ def compare_backends(
         try:
             start = time.perf_counter()
             engine = Engine(models, backend=option.backend, device=device)
-            label_start = {"load": "parity", "start_s": time.perf_counter() - start}
-            yield label | label_start | parity(list(engine.identify_many(checks)), expected)
+            yield label | {"load": "start", "start_s": time.perf_counter() - start}
+            yield from _checks(label, engine, checks, expected)
             yield from _speed(label | {"interface": "in process"}, engine, photos, seconds)
+            empty = asdict(streamed(engine.identify_many, large_empty, seconds))
+            yield label | {"interface": "in process", "load": "stream of 24 MP drawn sea"} | empty
             del engine
             arguments = serve_options(models, option.backend, device)
             with server_process(arguments) as server, Client(server.grpc) as client:
@@ -72,44 +76,28 @@ def compare_backends(
     )
 
 
-def parity(answers: Sequence[Answer], expected: Sequence[Answer]) -> Row:
-    """How closely a backend's answers follow the reference's."""
-    pairs = list(zip(answers, expected, strict=True))
-    differing = [ours.photo for ours, theirs in pairs if _outline(ours) != _outline(theirs)]
-    animals = [
-        both
-        for ours, theirs in pairs
-        if isinstance(ours, Identification)
-        and isinstance(theirs, Identification)
-        and ours.photo not in differing
-        for both in zip(
-            *(sorted(a.animals, key=lambda animal: animal.box) for a in (ours, theirs)), strict=True
-        )
-    ]
-    same = [
-        [m.individual for m in a.matches[:1]] == [m.individual for m in b.matches[:1]]
-        for a, b in animals
-    ]
-    shift = max((keypoint_error(a.pose, b.pose) for a, b in animals), default=0)
-    same_top_1 = float(np.mean(same)) if same else 0
-    return {
-        "passed": not differing and shift <= MAX_KEYPOINT_SHIFT and same_top_1 >= MIN_SAME_TOP_1,
-        "animals": len(animals),
-        "same_top_1": same_top_1,
-        "keypoint_shift_d": shift,
-        "differing": differing,
-    }
-
-
-def _outline(answer: Answer) -> object:
-    return answer.code if isinstance(answer, PhotoError) else len(answer.animals)
+def _checks(
+    label: Row, engine: Engine, requests: Sequence[Request], expected: Sequence[Answer]
+) -> Iterator[Row]:
+    """Against the CPU, then against itself: with other batch mates, and with other lanes."""
+    backend, threshold = engine.chain.backend, engine.bundle.manifest.thresholds.head
+    if isinstance(backend.imaging, TensorImaging):
+        label = label | {"decoder": backend.imaging.decoder.name}
+    in_stream = list(engine.identify_many(requests))
+    yield label | {"load": "parity"} | parity(in_stream, expected, threshold)
+    alone = [engine.answer([request])[0] for request in requests]
+    yield label | {"load": "alone"} | parity(alone, in_stream, threshold)
+    photos = RACE_PHOTOS[backend.device.partition(":")[0]]
+    yield label | {"load": "races"} | races(engine, requests, photos)
 
 
 def _broken(photo: Upload) -> list[Request]:
-    half = photo.data[: len(photo.data) // 2]
+    middle = len(photo.data) // 2
+    half = photo.data[:middle]
     return [
         Request(Upload("cut short", half)),
         Request(Upload("cut short, with an end marker", half + b"\xff\xd9")),
+        Request(Upload("with a piece missing", half + photo.data[middle + middle // 4 :])),
     ]
 
 

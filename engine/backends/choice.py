@@ -1,15 +1,13 @@
 """Picks the backend and device. One that is asked for by name runs, or fails with the reason."""
 
-import ctypes
 import importlib
 import logging
 import re
-import sys
 from dataclasses import dataclass
-from functools import cache
 from importlib.util import find_spec
 from typing import TypeVar
 
+from callosity.engine.backends.machine import gpus
 from callosity.engine.bundles.bundle import AnyBundle
 from callosity.engine.errors import BackendError, MissingExtraError, UsageError
 from callosity.engine.runtime.backend import Backend, LoadedBundle
@@ -31,7 +29,7 @@ class Option:
 
     def obstacle(self) -> str | None:
         """Why it cannot run here, as far as can be told without importing anything large."""
-        if self.kind == "cuda" and not gpu_names():
+        if self.kind == "cuda" and not gpus():
             return "there is no NVIDIA GPU, or its driver is not installed"
         if missing := [name for name in self.needs if find_spec(name) is None]:
             return str(MissingExtraError(f"{missing[0]} is not installed, so it", self.extra))
@@ -60,7 +58,11 @@ OPTIONS = (
     Option("onnxruntime", "cpu", "onnx_cpu"),
     Option("torch", "cpu", "pytorch", _TENSORS, "gpu"),
 )
-"""In order of preference."""
+
+
+def preferred(bundle: AnyBundle) -> list[Option]:
+    """In the order that `auto` tries them. OpenVINO pays only for large, imported networks."""
+    return sorted(OPTIONS, key=lambda option: option.backend == "openvino" and not bundle.imported)
 
 
 def load_bundle(
@@ -77,11 +79,9 @@ def load_bundle(
         raise UsageError(f"there is no device '{device}': use auto, cpu, cuda or cuda:N")
     fitting = [
         o
-        for o in OPTIONS
+        for o in preferred(bundle)
         if backend in {"auto", o.backend} and device.partition(":")[0] in {"auto", o.kind}
     ]
-    if backend == "auto" and not bundle.imported:  # OpenVINO is for large networks
-        fitting = [option for option in fitting if option.backend != "openvino"]
     if not fitting:
         needs = "the CPU" if backend == "openvino" else "an NVIDIA GPU"
         raise BackendError(f"{backend} cannot run on {device}: it needs {needs}")
@@ -92,23 +92,3 @@ def load_bundle(
         except BackendError as error:
             log.warning("%s; trying the next choice", error)
     return possible[-1].open(bundle, device)
-
-
-@cache
-def gpu_names() -> list[str]:
-    """The NVIDIA GPUs, asked of the driver itself: importing PyTorch to ask takes seconds."""
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return []
-    count, device, name = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(256)
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
-        return []
-    return [
-        name.value.decode()
-        for index in range(count.value)
-        if not (
-            driver.cuDeviceGet(ctypes.byref(device), index)
-            or driver.cuDeviceGetName(name, len(name), device)
-        )
-    ]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from callosity.engine.backends.choice import OPTIONS, gpu_names
+from callosity.engine.backends.choice import preferred
+from callosity.engine.backends.machine import gpu_install, gpus
 from callosity.engine.bundles.bundle import AnyBundle
 from callosity.engine.errors import BackendError
 from callosity.engine.runtime.cores import cpu_features, usable_cores
@@ -18,8 +19,10 @@ _PACKAGES = (
     "onnxruntime-gpu",
     "torch",
     "torchvision",
+    "nvidia-nvimgcodec-cu13",
     "onnx",
     "tensorrt",
+    "openvino",
     "timm",
     "grpcio",
 )
@@ -44,11 +47,12 @@ def cpu_kind() -> str:
 
 
 def installed() -> dict[str, str]:
-    versions = {d.name.lower(): d.version for d in metadata.distributions()}
+    versions = {d.name.lower().replace("_", "-"): d.version for d in metadata.distributions()}
     facts = {
         "python": platform.python_version(),
         "cpu": cpu_kind(),
-        "gpu": ", ".join(gpu_names()) or "none",
+        "gpu": ", ".join(map(str, gpus())) or "none",
+        "gpu install": gpu_install(next(iter(gpus()), None), platform.system()),
     }
     facts |= {name: versions.get(name, "not installed") for name in _PACKAGES}
     if {"onnxruntime", "onnxruntime-gpu"} <= versions.keys():
@@ -60,7 +64,7 @@ def installed() -> dict[str, str]:
 
 def trials(bundle: AnyBundle) -> Iterator[Trial]:
     """Load the bundle on every backend, in the order that `auto` prefers them."""
-    for option in OPTIONS:
+    for option in preferred(bundle):
         problem = option.obstacle()
         if problem is None:
             try:

@@ -9,7 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
-from callosity.benchmarks.backends import parity
+from callosity.benchmarks.parity import parity
 from callosity.engine import Engine, Request, Upload
 from callosity.engine.backends import choice, onnx_cpu, onnx_cuda, pytorch
 from callosity.engine.backends.device import Device
@@ -38,7 +38,7 @@ from support import (
 from support.saved_photos import REFUSED, SAME_PICTURE
 
 ROLES = ["locator", "keypoints", "identifier"]
-no_gpu = pytest.mark.skipif(bool(choice.gpu_names()), reason="this machine has a GPU")
+no_gpu = pytest.mark.skipif(bool(choice.gpus()), reason="this machine has a GPU")
 
 
 @pytest.fixture(
@@ -61,6 +61,11 @@ def turned(orientation):
     return Upload(f"turned-{orientation}.jpg", encoded(pixels(), quality=92, exif=exif))
 
 
+def compared(candidate, engine, photos):
+    answers = (list(each.identify_many(photos)) for each in (candidate, engine))
+    return parity(*answers, engine.bundle.manifest.thresholds.head)
+
+
 def test_it_is_the_backend_that_was_asked_for(option, candidate):
     assert (candidate.info().backend, candidate.info().device.partition(":")[0]) == (
         option.backend,
@@ -77,7 +82,7 @@ def test_it_finds_and_embeds_as_the_reference_does(candidate, engine):
         turned(6),
         Upload("png", encoded(pixels(), "PNG")),
     ]
-    figures = parity(list(candidate.identify_many(photos)), list(engine.identify_many(photos)))
+    figures = compared(candidate, engine, photos)
     assert (figures["differing"], figures["animals"]) == ([], 5)
     assert figures["keypoint_shift_d"] < 0.03
     ours, theirs = (e.embed(photo()).animals[0].vector for e in (candidate, engine))
@@ -165,7 +170,7 @@ def test_wrong_weights_fail_the_golden_check(option, tmp_path, role):
 def test_it_agrees_with_the_reference_on_real_frames(candidate, engine):
     frames = sorted((WHALES / "frames").iterdir())[::3]
     answers, expected = (list(e.identify_many(frames)) for e in (candidate, engine))
-    figures = parity(answers, expected)
+    figures = parity(answers, expected, engine.bundle.manifest.thresholds.head)
     assert figures["differing"] == []
     assert figures["keypoint_shift_d"] < 0.05
     sure = [
@@ -201,11 +206,62 @@ def test_io_binding_with_the_cpu_provider_standing_in_for_cuda(engine):
     provider = ("CPUExecutionProvider", {})
     bound = replace(
         pytorch.backend("cpu"),
-        load=lambda onnx, _: onnx_cuda.BoundNetwork(onnx, Device("cpu"), provider),
+        load=lambda onnx, size: onnx_cuda.BoundNetwork(onnx, size, Device("cpu"), provider),
     )
-    figures = parity([Engine(backend=bound).identify(pair())], [engine.identify(pair())])
+    figures = compared(Engine(backend=bound), engine, [pair()])
     assert figures["animals"] == 2
     assert figures["keypoint_shift_d"] < 0.03
+
+
+def test_each_onnx_runtime_session_meets_one_batch_size_only(engine, monkeypatch):
+    onnx, size = engine.bundle.network("keypoints"), engine.identifier.stages["keypoints"].size
+    network = onnx_cuda.BoundNetwork(onnx, size, Device("cpu"), ("CPUExecutionProvider", {}))
+    met, run = set(), onnx_cpu.ort.InferenceSession.run_with_iobinding
+
+    def watched(session, binding):
+        run(session, binding)
+        met.add((session, binding.get_outputs()[0].shape()[0]))
+
+    monkeypatch.setattr(onnx_cpu.ort.InferenceSession, "run_with_iobinding", watched)
+    crops, expected = engine.bundle.golden("keypoints")
+    for count in (8, 3, 1, 5, 4, 2, 7):
+        rows = (np.arange(count) + count) % len(crops)
+        assert network(torch.tensor(crops[rows]))["points"] == pytest.approx(
+            expected["points"][rows], abs=2
+        )
+    assert sorted(size for _, size in met) == [1, 2, 4, 8]
+    assert len({session for session, _ in met}) == 4
+
+
+@pytest.mark.parametrize(("means_in_fp32", "casts"), [(False, 2), (True, 4)])
+def test_a_squeeze_and_excitation_block_stays_in_fp16(means_in_fp32, casts):
+    block = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 18]>
+        block (float[N, 1, 4, 4] x) => (float[N, 1, 4, 4] y) <float[1, 1, 1, 1] w = {2}> {
+            axes = Constant<value = int64[2] {2, 3}>()
+            features = Conv(x, w)
+            mean = ReduceMean(features, axes)
+            logit = Conv(mean, w)
+            gate = Sigmoid(logit)
+            y = Mul(features, gate)
+        }""")
+    model = fp16_graph(block.SerializeToString(), means_in_fp32=means_in_fp32)
+    onnx.checker.check_model(model, full_check=True)
+    assert [node.op_type for node in model.graph.node].count("Cast") == casts
+
+
+def test_auto_says_which_operator_a_backend_lacks(tmp_path, monkeypatch, caplog):
+    def add_operator(_):
+        model = onnx.load(tmp_path / "b" / "keypoints.onnx")
+        relu = next(node for node in model.graph.node if node.op_type == "Relu")
+        relu.CopyFrom(onnx.helper.make_node("LeakyRelu", relu.input, relu.output, alpha=0.0))
+        onnx.save(model, tmp_path / "b" / "keypoints.onnx")
+
+    on_cpu = {option.backend: option for option in choice.OPTIONS if option.kind == "cpu"}
+    monkeypatch.setattr(choice, "OPTIONS", (on_cpu["torch"], on_cpu["onnxruntime"]))
+    loaded = choice.load_bundle(Bundle(altered_bundle(tmp_path / "b", add_operator)))
+    assert loaded.backend.name == "onnxruntime"
+    assert "the torch backend lacks the operators LeakyRelu" in caplog.text
 
 
 @no_gpu
@@ -213,7 +269,7 @@ def test_io_binding_with_the_cpu_provider_standing_in_for_cuda(engine):
 def test_onnx_runtimes_silent_move_to_the_cpu_is_caught(engine):
     with pytest.raises(BackendError, match="could not start its CUDAExecutionProvider"):
         onnx_cuda.BoundNetwork(
-            engine.bundle.network("keypoints"), Device("cpu"), (onnx_cuda.CUDA, {})
+            engine.bundle.network("keypoints"), Size(128, 80), Device("cpu"), (onnx_cuda.CUDA, {})
         )
 
 
@@ -233,7 +289,7 @@ def test_what_is_asked_for_by_name_never_falls_back(backend, device):
         Engine(backend=backend, device=device)
 
 
-@pytest.mark.parametrize("options", [{"backend": "openvino"}, {"device": "gpu"}])
+@pytest.mark.parametrize("options", [{"backend": "tensorflow"}, {"device": "gpu"}])
 def test_unknown_names(options):
     with pytest.raises(UsageError, match="there is no"):
         Engine(**options)
@@ -241,7 +297,7 @@ def test_unknown_names(options):
 
 @no_gpu
 def test_auto_says_why_it_passes_over_a_gpu_that_does_not_work(monkeypatch, caplog):
-    monkeypatch.setattr(choice, "gpu_names", lambda: ["a GPU that PyTorch cannot see"])
+    monkeypatch.setattr(choice, "gpus", lambda: ["a GPU that PyTorch cannot see"])
     assert Engine().info().device == "cpu"
     assert "torch cannot run on cuda" in caplog.text
 
