@@ -3,6 +3,7 @@
 #
 #   offline.sh pack FRAMES PASSPORTS   with a network: fills .kit with wheels and photos
 #   offline.sh run [OPTION]...         without one: runs `callosity bench --backends`
+#   offline.sh nvimgcodec [OPTION]...  the same, decoding with nvImageCodec
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 kit=$root/.kit
@@ -14,20 +15,24 @@ pack)
     mkdir -p "$kit/frames" "$kit/passports"
     download=("$python" -m pip download --quiet --only-binary=:all: --python-version 3.12 -d "$kit/wheels")
     for glibc in 2014 _2_17 _2_24 _2_27 _2_28; do download+=(--platform "manylinux${glibc}_x86_64"); done
-    "${download[@]}" aiohttp grpcio-health-checking grpcio-reflection platformdirs \
-        prometheus-client psutil pydantic typer uvloop
+    "${download[@]}" aiohttp grpcio-health-checking grpcio-reflection hpack platformdirs \
+        prometheus-client psutil pydantic python-dateutil typer uvloop
     "${download[@]}" --no-deps simplejpeg # the machine has its own NumPy
+    "${download[@]}" --dest "$kit/nvimgcodec" 'nvidia-nvimgcodec-cu13[nvjpeg]'
     find -L "$2" -iname '*.jpg' | sort | sed -n 1,16p | while read -r photo; do cp "$photo" "$kit/frames"; done
     find -L "$3" -iname '*.jpg' | sort | sed -n 1,500p | while read -r photo; do cp "$photo" "$kit/passports"; done
     megabytes=$(cd "$root" && (git ls-files -z; find .kit -type f -print0) | du -cb --files0-from=- | awk 'END { print int($1 / 2^20) + 1 }')
     echo "the checkout and .kit take $megabytes MiB"
     [ "$megabytes" -le 64 ]
     ;;
-run)
+run | nvimgcodec)
+    wheels=("$kit"/wheels/*.whl)
+    [ "$1" = run ] || wheels+=("$kit"/nvimgcodec/*.whl)
     shift
     site=$(mktemp -d)
     trap 'rm -rf "$site"' EXIT
-    "$python" -m pip install --quiet --no-index --no-deps --no-compile --target "$site" "$kit"/wheels/*.whl
+    "$python" -m pip install --quiet --no-index --no-deps --no-compile --target "$site" "${wheels[@]}"
+    rm -f "$site/nvidia/__init__.py" # it would hide the machine's own NVIDIA packages
     mkdir "$site/callosity"
     ln -s "$root"/{benchmarks,cli,engine,proto,server,survey} "$site/callosity"
     export PYTHONPATH=$site
@@ -35,7 +40,7 @@ run)
     "$python" -m callosity.cli bench "$kit/frames" --backends --passports "$kit/passports" --seconds 3 --json "$@"
     ;;
 *)
-    sed -n '2,5s/^# \{0,1\}//p' "$0" >&2
+    sed -n '2,6s/^# \{0,1\}//p' "$0" >&2
     exit 2
     ;;
 esac
