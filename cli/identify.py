@@ -21,6 +21,9 @@ def identify(
     box: Annotated[
         str | None, Option(metavar="X,Y,W,H", help="Identify the head in this box.")
     ] = None,
+    theta: Annotated[
+        float, Option(metavar="RADIANS", help="The box is turned clockwise about its centre.")
+    ] = 0,
     keypoints: Annotated[
         str | None,
         Option(metavar="X,Y,X,Y", help="Take these front and back key points as they are."),
@@ -50,8 +53,13 @@ def identify(
     area, points = options.numbers(box, 4, "--box"), options.numbers(keypoints, 4, "--keypoints")
     if (area or points) and (len(photos) > 1 or passports):
         raise BadParameter("--box and --keypoints are for one whole photo")
+    if theta and not area:
+        raise BadParameter("it needs --box", param_hint="--theta")
     pose = [points[:2], points[2:]] if points else None
-    requests = [Request(photo, top, passports, pose, area, where=where or ()) for photo in photos]
+    requests = [
+        Request(photo, top, passports, pose, area, where=where or (), theta=theta)
+        for photo in photos
+    ]
     failed = False
     with options.open_target(models, catalog, backend, device, server) as target:
         if where and isinstance(target, Engine):  # a bad condition is one error, not each photo's

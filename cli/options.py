@@ -63,7 +63,9 @@ Where = Annotated[
         "'place=Cape Cod Bay'. Repeatable.",
     ),
 ]
-Backend = Annotated[str, Option(metavar="NAME", help="auto, onnxruntime, tensorrt or torch.")]
+Backend = Annotated[
+    str, Option(metavar="NAME", help="auto, onnxruntime, openvino, tensorrt or torch.")
+]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 Server = Annotated[
     str | None,

@@ -36,10 +36,12 @@ class Identifying(ABC):
         passport: bool = False,
         keypoints: Sequence[Sequence[float]] | None = None,
         box: Sequence[float] | None = None,
+        theta: float = 0,
         where: Sequence[str] = (),
     ) -> Identification:
         """The animals in one photo. `Request` explains the options. Raises `PhotoError`."""
-        return self._identify(Request(photo, top, passport, keypoints, box, where=where))
+        request = Request(photo, top, passport, keypoints, box, where=where, theta=theta)
+        return self._identify(request)
 
     def identify_many(
         self,

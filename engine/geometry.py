@@ -62,6 +62,30 @@ class Window(NamedTuple):
         return np.array([(x, y) for x in (self.left, self.right) for y in (self.top, self.bottom)])
 
 
+class TurnedBox(NamedTuple):
+    """An upright box from the pixel at x, y, then turned clockwise on screen about its centre."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    theta: float = 0
+    """In radians."""
+
+    def frame(self, window: Window) -> Matrix:
+        """The matrix from the head frame to the photo, if the box shows this window of a head."""
+        x, y = self.x + (self.width - 1) / 2, self.y + (self.height - 1) / 2
+        from_middle = affine(self.width, 0, 0, 0, self.height, 0)
+        return similarity(1, self.theta, x, y) @ from_middle @ invert(window.from_crop(Size(1, 1)))
+
+    def upright(self) -> list[float]:
+        """x, y, width and height of the upright box around it."""
+        cos, sin = abs(math.cos(self.theta)), abs(math.sin(self.theta))
+        width, height = cos * self.width + sin * self.height, sin * self.width + cos * self.height
+        x, y = self.x + (self.width - width) / 2, self.y + (self.height - height) / 2
+        return [x, y, width, height]
+
+
 UNIT_POSE: Pose = np.array([[0.5, 0.0], [-0.5, 0.0]])
 """The key points in the head frame."""
 

@@ -1,5 +1,6 @@
 """One photo, and what the caller already knows about it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from callosity.engine.errors import Cause, PhotoError
-from callosity.engine.geometry import Pose, Size, Window, inside, span
+from callosity.engine.geometry import Pose, Size, TurnedBox, Window, inside, span
 from callosity.engine.images.reading import Source, Upload, name_of
 
 DEFAULT_TOP = 5
@@ -67,6 +68,8 @@ class Request(PhotoRequest):
     """Refuse the photo unless its passport, key points or box really show a head."""
     where: Sequence[str] = field(default=(), repr=False)  # it may hold a position
     """Rank only the individuals that meet all of these conditions, such as `sex=female`."""
+    theta: float = field(default=0, kw_only=True)
+    """The box is turned about its centre by so many radians, clockwise on screen."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "where", conditions(self.where))
@@ -74,6 +77,10 @@ class Request(PhotoRequest):
     @property
     def pose(self) -> Pose | None:
         return None if self.keypoints is None else np.array(self.keypoints, np.float64)
+
+    @property
+    def turned_box(self) -> TurnedBox | None:
+        return None if self.box is None else TurnedBox(*self.box)._replace(theta=self.theta)
 
     @property
     def needs_search(self) -> bool:
@@ -95,6 +102,8 @@ class Request(PhotoRequest):
             raise self.refusal("key points are two pairs of x and y")
         if self.box is not None and len(self.box) != 4:
             raise self.refusal("a box is x, y, width and height")
+        if self.theta and (self.box is None or not math.isfinite(self.theta)):
+            raise self.refusal("theta is the angle of a box, in radians")
 
     def check_fit(self, size: Size) -> None:
         """Raises `PhotoError` unless its key points and box lie on a photo of this size."""

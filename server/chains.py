@@ -86,6 +86,8 @@ class IdentifyOptions(Options):
     """x and y of the front key point, then of the back one."""
     box: FourNumbers | None = None
     """x, y, width and height around the head that is meant."""
+    theta: float = 0
+    """The box is turned about its centre by so many radians, clockwise on screen."""
     where: tuple[str, ...] = ()
     """Rank only the individuals that meet these conditions, such as sex=female."""
     check_head: bool = False
@@ -103,6 +105,7 @@ class IdentifyOptions(Options):
             self.box,
             check_head=self.check_head,
             where=self.where,
+            theta=self.theta,
         )
 
     def answer(self, engine: Engine, result: EmbeddedPhoto) -> Json | PhotoError:

@@ -53,6 +53,7 @@ def request_to_wire(request: Request) -> pb.Photo:
         window=request.passport._asdict() if isinstance(request.passport, Window) else None,
         where=request.where,
         check_head=request.check_head,
+        theta=request.theta,
     )
 
 
@@ -68,6 +69,7 @@ def request_from_wire(photo: pb.Photo) -> Request:
         [(point.x, point.y) for point in photo.keypoints[:3]] or None,
         (box.x, box.y, box.width, box.height) if photo.HasField("box") else None,
         check_head=photo.check_head,
+        theta=photo.theta,
         where=tuple(photo.where),
     )
 

@@ -48,6 +48,7 @@ def labelled_photos(labels: Sequence[Label], *, passports: bool) -> list[tuple[s
                 label.image,
                 keypoints=None if label.pose is None else label.pose.tolist(),
                 box=label.box,
+                theta=label.theta,
             )
         photos.append((label.individual, request))
     problems += [

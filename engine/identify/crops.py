@@ -22,6 +22,7 @@ class Crop:
     sha256: str
     head: tuple[float, float, float]
     jpeg: bytes
+    """Or a PNG, for a chip that must give exactly the same vector again."""
     window: Window
 
 

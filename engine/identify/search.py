@@ -43,10 +43,10 @@ class Search:
     def heads(self) -> Iterator[Head]:
         """Each photo's, best first. Where a request has a box, only the one that it means."""
         for photo, found in self._found.items():
-            if (box := self._requests[photo].box) is None:
+            if (box := self._requests[photo].turned_box) is None:
                 yield from distinct(found)
             else:
-                yield head_in_box(self._stages["keypoints"], photo, box, distinct(found))
+                yield head_in_box(self._stages["keypoints"], photo, box.upright(), distinct(found))
 
 
 def _plan(size: Size, tile: Size, found: Sequence[Head]) -> Iterator[Sequence[Matrix]]:

@@ -39,6 +39,8 @@ def on_photo(label: Label, frame: CoordinateFrame, stated: Size, photo: PhotoSha
         return replace(label, pose=None, box=None) if frame is CoordinateFrame.STRETCHED else label
     if stated == photo.shown or (frame is CoordinateFrame.STATED and not _lies_on(label, stated)):
         return label
+    if label.theta and not have_one_shape(stated, photo.shown):
+        raise ValueError(f"{label.image} has a turned box from a copy of another shape")
     matrix = _to_photo(label.image, frame, stated, photo)
     pose, box = None if label.pose is None else transform(matrix, label.pose), None
     if label.box is not None:

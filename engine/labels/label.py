@@ -21,6 +21,8 @@ class Label:
     """The sheet's whole row, by column. Empty for a photo that merely lies in a folder."""
     to_photo: Matrix | None = None
     """From the coordinates in `cells`, where they are not the photo's. Pose and box are."""
+    theta: float = 0
+    """The box is turned about its centre by so many radians, clockwise on screen."""
 
     @property
     def is_empty(self) -> bool:

@@ -28,6 +28,8 @@ from callosity.engine.labels.sheets import column_name, is_blank
 from callosity.engine.names import individual_name
 
 _WITHOUT_NAME = {"unusable", "undo", "removed"}  # a survey's decisions that leave a row out
+_THETA = "theta"  # Wildbook's name for a box's angle
+_MOST_THETA = 13  # two whole turns
 # The folders of a labelling tool's export, which name no individual.
 _LAYOUT_FOLDER = re.compile(
     r"images?|imgs?|photos|labels|data|train|val|valid|test|obj_\w+_data", re.IGNORECASE
@@ -60,7 +62,7 @@ def read_labels(
 
 def used_columns(keypoints: Sequence[str]) -> set[str]:
     """Those that `read_labels` and `read_masked` make use of."""
-    own = {"image", "split", "decision", "category", "segmentation", *NAME_COLUMNS}
+    own = {"image", "split", "decision", "category", "segmentation", _THETA, *NAME_COLUMNS}
     return {*own, *BOX_COLUMNS, *SIZE_COLUMNS, *_point_columns(keypoints)}
 
 
@@ -96,7 +98,7 @@ def _named_by_folders(root: Path, labels: list[Label], *, add_others: bool) -> l
 
 
 def _read_all(paths: Sequence[Path], keypoints: list[str]) -> Annotations:
-    numeric = (*_point_columns(keypoints), *BOX_COLUMNS, *SIZE_COLUMNS)
+    numeric = (*_point_columns(keypoints), *BOX_COLUMNS, _THETA, *SIZE_COLUMNS)
     table = read_annotations(paths[0], keypoints, keypoints, numeric)
     for path in paths[1:]:
         if paths[0].is_dir() and not table.rows:
@@ -169,7 +171,11 @@ def _label(image: Path, cells: Cells, point_columns: Sequence[str], marks: set[s
     name = individual_name(next(filter(None, map(cells.get, NAME_COLUMNS)), ""))
     points = _numbers(cells, point_columns, marks)
     box = _numbers(cells, BOX_COLUMNS, marks) if "x" in cells else None
-    return Label(image, name, None if points is None else np.reshape(points, (2, 2)), box, cells)
+    (theta,) = (box and _numbers(cells, [_THETA], marks)) or (0.0,)
+    if abs(theta) > _MOST_THETA:
+        raise ValueError(f"{_THETA} is {theta:g}, which is too much for radians: is it in degrees?")
+    pose = None if points is None else np.reshape(points, (2, 2))
+    return Label(image, name, pose, box, cells, theta=theta)
 
 
 def _stated_size(cells: Cells, marks: set[str]) -> Size | None:

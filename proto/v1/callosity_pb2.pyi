@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Photo(_message.Message):
-    __slots__ = ("data", "name", "top", "passport", "keypoints", "box", "window", "where", "check_head")
+    __slots__ = ("data", "name", "top", "passport", "keypoints", "box", "window", "where", "check_head", "theta")
     DATA_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     TOP_FIELD_NUMBER: _ClassVar[int]
@@ -17,6 +17,7 @@ class Photo(_message.Message):
     WINDOW_FIELD_NUMBER: _ClassVar[int]
     WHERE_FIELD_NUMBER: _ClassVar[int]
     CHECK_HEAD_FIELD_NUMBER: _ClassVar[int]
+    THETA_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     name: str
     top: int
@@ -26,7 +27,8 @@ class Photo(_message.Message):
     window: Window
     where: _containers.RepeatedScalarFieldContainer[str]
     check_head: bool
-    def __init__(self, data: _Optional[bytes] = ..., name: _Optional[str] = ..., top: _Optional[int] = ..., passport: bool = ..., keypoints: _Optional[_Iterable[_Union[Point, _Mapping]]] = ..., box: _Optional[_Union[Box, _Mapping]] = ..., window: _Optional[_Union[Window, _Mapping]] = ..., where: _Optional[_Iterable[str]] = ..., check_head: bool = ...) -> None: ...
+    theta: float
+    def __init__(self, data: _Optional[bytes] = ..., name: _Optional[str] = ..., top: _Optional[int] = ..., passport: bool = ..., keypoints: _Optional[_Iterable[_Union[Point, _Mapping]]] = ..., box: _Optional[_Union[Box, _Mapping]] = ..., window: _Optional[_Union[Window, _Mapping]] = ..., where: _Optional[_Iterable[str]] = ..., check_head: bool = ..., theta: _Optional[float] = ...) -> None: ...
 
 class Window(_message.Message):
     __slots__ = ("left", "top", "right", "bottom")

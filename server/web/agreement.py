@@ -8,7 +8,6 @@ import math
 
 import cv2
 import numpy as np
-import simplejpeg
 from numpy.typing import NDArray
 
 from callosity.engine.arrays import Pixels, Vector
@@ -17,7 +16,7 @@ from callosity.engine.geometry import Size, invert, transform
 from callosity.engine.identify.crops import Crop
 from callosity.engine.images import pictures
 from callosity.engine.images.raster import Raster
-from callosity.engine.images.reading import Upload
+from callosity.engine.images.reading import PhotoFile, Upload
 from callosity.engine.request import Request
 
 PARTS = 24  # roughly, in each passport; each costs one run of the identifier
@@ -67,7 +66,7 @@ class Pair:
         return pictures.png(np.vstack([plain, tinted])[..., ::-1])  # OpenCV writes BGR
 
     def _passport(self, crop: Crop, size: Size) -> Pixels:
-        stored = Raster(simplejpeg.decode_jpeg(crop.jpeg))
+        stored = Raster(PhotoFile.open(crop.jpeg).decode())
         view = invert(crop.window.from_crop(stored.stored)) @ self._window.from_crop(size)
         return stored.warp(view, size)
 

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, repeat
 from typing import TypeAlias, TypeVar
@@ -13,11 +14,12 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field
 
 from callosity.engine import Engine
+from callosity.engine.bundles.manifest import WildbookId
 from callosity.engine.errors import CallosityError, Cause, PhotoError, UsageError
-from callosity.engine.geometry import Window, similarity, span, transform
+from callosity.engine.geometry import Window, span, transform
 from callosity.engine.identify.crops import Crop
 from callosity.engine.identify.embedding import EmbeddedHead, EmbeddedPhoto
-from callosity.engine.images.reading import Upload
+from callosity.engine.images.reading import PhotoFile, Upload
 from callosity.engine.request import Request
 from callosity.server.chains import Json
 from callosity.server.core import Core
@@ -113,8 +115,8 @@ class Wildbook:
         query = Query.model_validate_json(await call.body(MAX_BASE64_BYTES))
         wanted = query.extract_model_id or query.model_id or query.predict_model_id
         engine = _known(engines, wanted) or engines.choose(wanted)
-        box = _upright_box(query.bbox, query.theta or 0) if is_boxed and query.bbox else None
-        request = Request(Upload("the photo", await self._fetcher.fetch(query.image_uri)), box=box)
+        photo = Upload("the photo", await self._fetcher.fetch(query.image_uri))
+        request = _boxed(engine, photo, query.bbox, query.theta) if is_boxed else Request(photo)
         del query  # larger than the photo, for as long as that waits
         work: Work[Json] = Work(engine.identifier, [request], partial(reply, engine))
         return json_response({"success": True, **await self._core.queue.run(work, priority)})
@@ -135,11 +137,9 @@ class Wildbook:
 
         crops: list[Crop] = []
         for uri, bbox, theta in zip(uris, _padded(boxes, None), _padded(thetas, 0.0), strict=False):
-            box = _upright_box(bbox, theta) if bbox and any(bbox) else None
             photo = Upload("the photo", await self._fetcher.fetch(uri))
-            work: Work[Crop] = Work(
-                engine.identifier, [Request(photo, box=box, keep_crops=True)], crop
-            )
+            request = _boxed(engine, photo, bbox if bbox and any(bbox) else None, theta)
+            work: Work[Crop] = Work(engine.identifier, [replace(request, keep_crops=True)], crop)
             crops.append(await self._core.queue.run(work, priority))
         return crops
 
@@ -167,7 +167,7 @@ class Wildbook:
         return {
             "embedding": values + [0.0] * (self._core.settings.vector_length - len(values)),
             "embedding_model_id": model_id(engine),
-            "embedding_model_version": engine.bundle.model_id,
+            "embedding_model_version": _known_as(engine).version,
         }
 
 
@@ -176,8 +176,18 @@ def refusal(error: CallosityError) -> Json:
 
 
 def model_id(engine: Engine) -> str:
-    """Wildbook splits an id at its one dash, and compares vectors only where both halves agree."""
-    return f"{DEFAULT_BUNDLE}-{engine.bundle.model_id}"
+    return _known_as(engine).model
+
+
+def _known_as(engine: Engine) -> WildbookId:
+    """Wildbook splits an id at its one dash, and compares vectors only where both halves agree.
+
+    So an imported model keeps the id that its stored vectors have there.
+    """
+    imported, own = engine.bundle.imported, engine.bundle.model_id
+    if imported and imported.wildbook:
+        return imported.wildbook
+    return WildbookId(model=f"{DEFAULT_BUNDLE}-{own}", version=own)
 
 
 def _known(engines: Engines, wanted: str | None) -> Engine | None:
@@ -214,10 +224,12 @@ def _turned_box(head: EmbeddedHead, window: Window) -> Json:
     }
 
 
-def _upright_box(bbox: Bbox, theta: float) -> list[float]:
-    x, y, width, height = bbox
-    if min(width, height) <= 0:
+def _boxed(engine: Engine, photo: Upload, bbox: Bbox | None, theta: float | None) -> Request:
+    """With no box, a bundle that has no locator looks at the whole photo, as ml-service does."""
+    if bbox is None and "locator" in engine.chain.stages:
+        return Request(photo)
+    if bbox is None and not theta:
+        return Request(photo, passport=True)
+    if bbox and min(bbox[2:]) <= 0:
         raise UsageError("bbox must have a width and a height")
-    own = Window(-width / 2, -height / 2, width / 2, height / 2).corners()
-    corners = transform(similarity(1, theta, x + width / 2, y + height / 2), own)
-    return [*corners.min(axis=0), *np.ptp(corners, axis=0)]
+    return Request(photo, box=bbox or (0, 0, *PhotoFile.open(photo).size), theta=theta or 0)

@@ -28,6 +28,7 @@ IDENTIFY = [
     Request(pair(), passport=True),
     Request(pair(), passport=Window(-2, -1.5, 2, 1)),
     Request(pair(), box=(1000, 200, 250.5, 200)),
+    Request(pair(), box=(940, 510, 400, 20), theta=1.6),
     Request(pair(), keypoints=[(1170, 305), (1020, 290.5)]),
     Request(pair(), where=["sex=female", "place=Cape Cod; Bay"]),
     Request(pair(), where=["near=41,-70,5"]),
