@@ -7,7 +7,7 @@ PACKAGES := benchmarks cli engine export proto server survey training
 FILES := $(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
 
-.PHONY: demo test lint peers proto
+.PHONY: demo test lint arm peers proto
 
 demo: $(VENV)/.plain-$(FILES)
 	$(BIN)/callosity demo $(if $(PHOTOS),"$(PHOTOS)")
@@ -21,6 +21,10 @@ lint: $(VENV)/.dev-$(FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The plain install on aarch64, under QEMU. It needs Debian's mmdebstrap and qemu-user-static.
+arm: $(VENV)/.dev-$(FILES)
+	PYTHON=$(abspath $(BIN))/python tests/arm.sh $(if $(PHOTOS),"$(PHOTOS)")
 
 # Triton needs NumPy 1, so it has an environment of its own, with our ONNX Runtime and OpenCV.
 peers: $(BIN)/pip

@@ -8,7 +8,7 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 "$root/deploy/wheels.sh" arm aarch64
-ls arm/onnxruntime-*aarch64.whl arm/av-*aarch64.whl arm/simplejpeg-*aarch64.whl
+ls arm/onnxruntime_gpu-*aarch64.whl arm/av-*aarch64.whl arm/simplejpeg-*aarch64.whl
 
 "$root/deploy/wheels.sh" wheels "$(uname -m)" "$("$PYTHON" -c 'import sysconfig as s; print(s.get_python_version())')"
 "$PYTHON" -m venv box

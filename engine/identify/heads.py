@@ -21,25 +21,33 @@ class Head:
     """How sure it is that this is a head, from 0 to 1."""
 
 
-def distinct(heads: Sequence[Head], most: int | None = None) -> list[Head]:
-    """One photo's heads, best first, with each animal once."""
+def distinct(
+    heads: Sequence[Head], most: int | None = None, size_ratio: float = math.inf
+) -> list[Head]:
+    """One photo's heads, best first, with each animal once.
+
+    Two whose sizes differ by more than `size_ratio` are both kept, wherever they lie.
+    """
     if len(heads) < 2:
         return list(heads)
     kept: dict[Head, tuple[complex, complex]] = {}
     for head in sorted(heads, key=lambda head: -head.score):
         front, back = (complex(*point) for point in head.pose.tolist())
         place = (front + back) / 2, front - back
-        if not any(_same(place, other) for other in kept.values()):
+        if not any(_same(place, other, size_ratio) for other in kept.values()):
             kept[head] = place
             if len(kept) == most:
                 break
     return list(kept)
 
 
-def _same(one: tuple[complex, complex], other: tuple[complex, complex]) -> bool:
+def _same(one: tuple[complex, complex], other: tuple[complex, complex], size_ratio: float) -> bool:
     """Whether the smaller head is centred on the larger, as a part of it would be too.
 
     Each is its centre, and the step from its back key point to its front one.
     """
-    offset = (one[0] - other[0]) / (max(one[1], other[1], key=abs) or 1)
+    smaller, larger = sorted((one[1], other[1]), key=abs)
+    if abs(larger) > size_ratio * abs(smaller):
+        return False
+    offset = (one[0] - other[0]) / (larger or 1)
     return math.hypot(offset.real / _ELONGATION, offset.imag) < SAME_HEAD

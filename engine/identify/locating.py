@@ -17,6 +17,7 @@ from callosity.engine.runtime.stage import Photo, Stage
 LOCATOR_STRIDE = 8
 """The locator answers once for each square of so many pixels."""
 MAX_CANDIDATES = 48  # per photo and scale; bounds the work that a field of glitter can cause
+_SIZE_RATIO = 1.8  # a small whale in foam also looks like one large head: both get a closer look
 FAINT = 0.3  # candidates this far below the best one are foam, and would take most of the time
 
 
@@ -38,7 +39,9 @@ def locate(locator: Stage, views: Sequence[tuple[Photo, Matrix]], limits: Thresh
     candidates = []
     for heads in found.values():
         least = FAINT * max(head.score for head in heads)
-        candidates += distinct([head for head in heads if head.score >= least], MAX_CANDIDATES)
+        candidates += distinct(
+            [head for head in heads if head.score >= least], MAX_CANDIDATES, _SIZE_RATIO
+        )
     return candidates
 
 

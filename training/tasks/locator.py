@@ -17,7 +17,7 @@ from callosity.engine.geometry import (
 from callosity.engine.identify import tiles
 from callosity.engine.identify.heads import Head
 from callosity.engine.identify.locating import LOCATOR_STRIDE, locate
-from callosity.training.data.augment import log_uniform
+from callosity.training.data.augment import log_uniform, pick
 from callosity.training.data.scenes import SceneComposer
 from callosity.training.data.tensor_augment import relit_crops
 from callosity.training.data.training_set import Frame, TrainingSet
@@ -27,6 +27,14 @@ from callosity.training.recipe import LocatorRecipe
 from callosity.training.task import Example, Findings, Task
 
 CANVAS = Size(128, 128)  # the network is convolutional, so it learns faster from small scenes
+# Ranges of d, each as likely. Calves and heads in large frames are the hardest, then come the usual.
+_SPANS_PX = (
+    (8.5, 16),
+    (8.5, 16),
+    (12, 42),
+    (12, 42),
+    (tiles.SMALLEST_SPAN_PX, tiles.LARGEST_SPAN_PX),
+)
 _STEPS_PER_SEARCHED = 20  # for each photo of a kind that is searched: mining stays a small part
 
 
@@ -47,10 +55,7 @@ class LocatorTask(Task):
                         decoys.add_hard(kind[index], head.pose)
 
     def example(self, rng: Generator) -> Example:
-        usual = rng.random() < 0.6
-        d = log_uniform(
-            rng, *((9, 40) if usual else (tiles.SMALLEST_SPAN_PX, tiles.LARGEST_SPAN_PX))
-        )
+        d = log_uniform(rng, *pick(rng, _SPANS_PX))
         canvas, poses = self.composer.scene(rng, CANVAS, d)
         return {"crop": canvas, **_targets(poses)}
 
