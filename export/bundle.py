@@ -1,30 +1,19 @@
 """Writes a bundle from a run's checkpoints. A failed check leaves nothing behind."""
 
-import tempfile
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
-from pydantic import ValidationError
 
-from callosity.engine.arrays import Outputs, Pixels
 from callosity.engine.backends.choice import OPTIONS, load_bundle
 from callosity.engine.backends.onnx_cpu import CpuNetwork
 from callosity.engine.bundles.bundle import (
     DECOYS_FILE,
-    GOLDEN_FILE,
-    INPUT,
-    MANIFEST_FILE,
-    AnyBundle,
     Bundle,
-    network_file,
-    open_bundle,
-    sha256,
 )
-from callosity.engine.bundles.manifest import MANIFEST, Anatomy, NetworkSpec, Role, faults
+from callosity.engine.bundles.manifest import Anatomy, NetworkSpec, Role
 from callosity.engine.errors import UsageError
 from callosity.engine.identify.chain import IdentifyChain
 from callosity.engine.labels.reader import read_labels
@@ -32,6 +21,7 @@ from callosity.export import onnx_file, parity
 from callosity.export.catalog import decoys, write_catalog
 from callosity.export.crops import real_crops
 from callosity.export.golden import golden_sample
+from callosity.export.writing import Exported, new_bundle, require_free, sealed, write_networks
 from callosity.training.checkpoint import Checkpoint, checkpoint_path
 from callosity.training.data.training_set import TrainingSet
 from callosity.training.job import LabelFiles
@@ -43,16 +33,6 @@ Precision = Literal["int8", "fp16"]
 _SAID_ELSEWHERE = {"role", "anatomy", "size", "window"}
 _CROPS, _TILES = (96, 96, 16, 24), (24, 12, 3, 6)
 """How many inputs calibrate INT8, check it, check FP32, and are tried as golden ones."""
-
-
-@dataclass(frozen=True)
-class Exported:
-    """One network, ready to be written."""
-
-    onnx: bytes
-    spec: NetworkSpec
-    golden: tuple[Pixels, Outputs]
-    parity: dict[str, float]
 
 
 def read_run(run: Path) -> dict[Role, Checkpoint]:
@@ -112,8 +92,9 @@ def export_bundle(
     `known` are the (individual, passport) pairs of its own catalog. `base` supplies the networks
     that have no checkpoint.
     """
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UsageError(f"{out} exists already")
+    require_free(out)
+    if base and base.imported:
+        raise UsageError(f"{base.folder} was imported, and cannot be the base of another bundle")
     networks = {role: _borrowed(base, role) for role in base.manifest.networks} if base else {}
     facts: dict[str, Any] = base.manifest.model_dump() if base else {"chain": "identify"}
     if "segmenter" in checkpoints:
@@ -133,17 +114,9 @@ def export_bundle(
     facts |= {"name": name, "origin": origin, "licence": licence}
     facts["networks"] = {role: network.spec for role, network in networks.items()}
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
-        folder = Path(scratch, "bundle")
-        folder.mkdir()
-        golden: dict[str, Any] = {}
-        for role, network in networks.items():
-            (folder / network_file(role)).write_bytes(network.onnx)
-            crops, outputs = network.golden
-            golden |= {f"{role}.{key}": value for key, value in {INPUT: crops, **outputs}.items()}
-        np.savez_compressed(folder / GOLDEN_FILE, allow_pickle=False, **golden)
-        load_bundle(_sealed(folder, facts), "onnxruntime", "cpu")
+    with new_bundle(out) as folder:
+        write_networks(folder, networks)
+        load_bundle(sealed(folder, facts), "onnxruntime", "cpu")
         if "identifier" in networks:
             chain = IdentifyChain(load_bundle(Bundle(folder), "onnxruntime", "cpu"))
             kept = None if "identifier" in checkpoints else base  # whose vectors still hold
@@ -152,13 +125,10 @@ def export_bundle(
                 np.save(folder / DECOYS_FILE, kept.decoys.astype(np.float16))
             elif training_set.empty:
                 np.save(folder / DECOYS_FILE, decoys(chain, training_set).astype(np.float16))
-        bundle = _sealed(folder, facts)
+        bundle = sealed(folder, facts)
         for option in OPTIONS:
             if option.backend == "tensorrt" and option.obstacle() is None:
                 option.open(bundle)  # builds its plans now, and not at the server's first start
-        if out.exists():
-            out.rmdir()
-        folder.rename(out)
     return {role: networks[role].parity for role in checkpoints}
 
 
@@ -204,16 +174,3 @@ def _anatomy(checkpoints: dict[Role, Checkpoint], base: Bundle | None) -> Anatom
     if len(anatomies | ({base.manifest.anatomy} if base else set())) > 1:
         raise UsageError("the networks were trained with different key points or passports")
     return anatomies.pop()
-
-
-def _sealed(folder: Path, facts: dict[str, Any]) -> AnyBundle:
-    """Write the manifest for the files that are in the folder now."""
-    files = sorted(path for path in folder.iterdir() if path.name != MANIFEST_FILE)
-    try:
-        manifest = MANIFEST.validate_python(
-            facts | {"checksums": {path.name: sha256(path.read_bytes()) for path in files}}
-        )
-    except ValidationError as error:
-        raise UsageError(f"this is no bundle: {faults(error)}") from error
-    (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
-    return open_bundle(folder)

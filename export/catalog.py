@@ -30,15 +30,20 @@ def write_catalog(
     if base and not known:
         (chain.bundle.folder / CATALOG_FILE).write_bytes(base.read(CATALOG_FILE))
         return
-    vectors = defaultdict(list)
     refuse([f"{image} has no individual" for name, image in known if not name])
-    for (name, _), vector in zip(known, _embedded(chain, [p for _, p in known]), strict=True):
+    write_means(chain.bundle, [n for n, _ in known], _embedded(chain, [p for _, p in known]))
+
+
+def write_means(bundle: Bundle, names: Sequence[str], embeddings: Sequence[Vector]) -> None:
+    """The bundle's catalog, from each photo's individual and vector."""
+    vectors = defaultdict(list)
+    for name, vector in zip(names, embeddings, strict=True):
         vectors[name].append(vector)
     means = [
         Entry(name, name, np.mean(found, axis=0), photos=len(found))
         for name, found in sorted(vectors.items())
     ]
-    Catalog.create(chain.bundle.folder / CATALOG_FILE).add(means, chain.bundle.model_id)
+    Catalog.create(bundle.folder / CATALOG_FILE).add(means, bundle.model_id)
 
 
 def decoys(chain: IdentifyChain, training_set: TrainingSet) -> Vector:

@@ -21,7 +21,7 @@ def golden_sample(
     rounding disturbs least are kept, since the same outputs serve INT8, FP16 and FP32 backends.
     """
     rng = np.random.default_rng(0)
-    crops = np.stack([_pattern(rng, size) for _ in range(candidates)])
+    crops = np.stack([pattern(rng, size) for _ in range(candidates)])
     rounded, exact = (
         in_batches(CpuNetwork(onnx), crops, 1)
         for onnx in (stored, fp32_graph(stored).SerializeToString())
@@ -53,7 +53,7 @@ def _rows(outputs: Outputs, rows: list[int]) -> Outputs:
     return {name: value[rows] for name, value in outputs.items()}
 
 
-def _pattern(rng: np.random.Generator, size: Size) -> Pixels:
+def pattern(rng: np.random.Generator, size: Size) -> Pixels:
     """A row of pale spots on a dark oval, over soft colours with a grain."""
     colours = cv2.resize(rng.uniform(40, 140, (4, 6, 1)) + rng.uniform(-15, 15, (4, 6, 3)), size)
     grain = cv2.resize(rng.normal(0, 15, (size.height // 4, size.width // 4)), size)

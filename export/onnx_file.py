@@ -4,10 +4,12 @@ import logging
 import tempfile
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto, helper
 from torch import nn
 
@@ -23,6 +25,17 @@ _SMALL_WEIGHT = 4096  # tensors with fewer numbers stay FP32: they are biases an
 
 
 def traced(network: nn.Module, crops: Pixels) -> ModelProto:
+    """`as_onnx`, for a network that every backend must be able to run."""
+    model = as_onnx(network, crops)
+    if missing := unsupported(model):
+        raise BundleError(
+            f"the network uses {', '.join(missing)}, which not every backend can run: "
+            "choose another backbone"
+        )
+    return model
+
+
+def as_onnx(network: nn.Module, crops: NDArray[Any]) -> ModelProto:
     """FP32 ONNX with a dynamic batch axis, and none of the exporter's notes about source files."""
     example = torch.from_numpy(crops[:3])  # with a batch of 1, the exporter would fix the axis
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -40,11 +53,6 @@ def traced(network: nn.Module, crops: Pixels) -> ModelProto:
     opset = next(opset.version for opset in model.opset_import if not opset.domain)
     if opset != OPSET:
         raise BundleError(f"this PyTorch exported opset {opset}, not {OPSET}")
-    if missing := unsupported(model):
-        raise BundleError(
-            f"the network uses {', '.join(missing)}, which not every backend can run: "
-            "choose another backbone"
-        )
     return rebuilt(model, model.graph.node, constants_of(model))
 
 

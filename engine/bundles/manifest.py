@@ -137,8 +137,8 @@ class Resizing(Record):
 class WildbookId(Record):
     """What ml-service called a model, and so what Wildbook's stored vectors are filed under."""
 
-    model: str = Field(pattern=r"^\S+$")
-    version: str = Field(pattern=r"^\S+$")
+    model: str
+    version: str
 
 
 class Imported(Record):

@@ -18,6 +18,7 @@ from callosity.engine.bundles.bundle import Bundle
 from callosity.engine.errors import PhotoError
 from callosity.engine.geometry import bounding_box, transform
 from callosity.engine.identify.checking import check_head
+from callosity.engine.identify.chips import ChipFile, as_chip
 from callosity.engine.identify.crops import cut_crops
 from callosity.engine.identify.embedding import EmbeddedHead, EmbeddedPhoto, align, embed
 from callosity.engine.identify.gallery import Gallery
@@ -45,7 +46,7 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
     def process(self, requests: Mapping[Photo, Request]) -> dict[Photo, EmbeddedPhoto | PhotoError]:
         """The steps that need no catalog. Most photos go round the loop once."""
         stages, manifest = self.stages, self.bundle.manifest
-        search = Search(stages, requests)
+        search = Search(stages, requests if "locator" in stages else {})
         while views := search.next_views():
             candidates = locate(stages["locator"], views, manifest.thresholds)
             search.add(place_keypoints(stages["keypoints"], candidates, manifest.thresholds))
@@ -83,10 +84,7 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
 
     def prepare(self, request: Request, file: PhotoFile) -> PhotoFile:
         request.check_fit(file.size)
-        if request.needs_search and "locator" not in self.stages:
-            name = self.bundle.manifest.name
-            raise request.refusal(f"the bundle {name} has no locator, so it only takes passports")
-        return file
+        return file if "locator" in self.stages else as_chip(request, file, self.bundle)
 
     def info(self) -> BundleInfo:
         manifest, backend = self.bundle.manifest, self.backend
@@ -100,6 +98,8 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
         for head in heads if request.check_head else ():
             if refusal := check_head(self.stages, photo, request, head, manifest):
                 return refusal
+        if isinstance(photo.file, ChipFile):
+            return self._chip_result(photo.file, request, heads)
         crops, pictures = [], []
         if heads and (request.keep_crops or request.keep_pictures):
             window = request.passport_window(manifest.anatomy.passport)
@@ -108,6 +108,17 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
         if request.keep_pictures and heads:
             pictures = [thumbnail(imaging, photo)]
         return EmbeddedPhoto(request, photo.file.size, heads, crops, pictures)
+
+    def _chip_result(
+        self, chip: ChipFile, request: Request, heads: Sequence[EmbeddedHead]
+    ) -> EmbeddedPhoto:
+        crops, pictures = [], []
+        if request.keep_crops or request.keep_pictures:
+            crops = [chip.crop(fine=request.keep_crops)]
+        if request.keep_pictures:
+            imaging = self.backend.imaging
+            pictures = [thumbnail(imaging, PhotoError.raised(imaging.decode([chip.whole])[0]))]
+        return EmbeddedPhoto(request, chip.size, heads, crops, pictures)
 
     def _probabilities(self, heads: Sequence[EmbeddedHead], gallery: Gallery) -> Probabilities:
         """For heads of one animal, which are all good or all poor."""
@@ -119,7 +130,12 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
 
     def _detection(self, head: EmbeddedHead, photo: EmbeddedPhoto) -> Detection:
         anatomy = self.bundle.manifest.anatomy
-        box = bounding_box(transform(head.from_head, anatomy.head.corners()), photo.size)
+        corners = transform(head.from_head, anatomy.head.corners())
+        request = photo.request
+        if "locator" not in self.stages and request.needs_search and (given := request.turned_box):
+            x, y, width, height = given.upright()
+            corners = np.array([(x, y), (x + width - 1, y + height - 1)])
+        box = bounding_box(corners, photo.size)
         points = [(x, y) for x, y in head.pose.round(2).tolist()]
         keypoints = dict(zip(anatomy.keypoints, points, strict=True))
         return Detection(round(head.score, 4), box, keypoints, head.quality)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from callosity.engine.answers import Quality
 from callosity.engine.arrays import Vector, unit
 from callosity.engine.bundles.manifest import Anatomy, Thresholds
@@ -19,6 +21,7 @@ from callosity.engine.geometry import (
     span,
     transform,
 )
+from callosity.engine.identify.chips import ChipFile
 from callosity.engine.identify.crops import Crop
 from callosity.engine.identify.heads import Head
 from callosity.engine.request import Request
@@ -84,7 +87,9 @@ def align(
     """The heads that the networks found, and those that requests give, which count as certain."""
     heads = [AlignedHead(head.photo, head_frame(head.pose), head.score) for head in found]
     for photo, request in requests.items():
-        if window := request.passport_window(anatomy.passport):
+        if isinstance(photo.file, ChipFile):
+            heads.append(AlignedHead(photo, photo.file.from_head, 1.0))
+        elif window := request.passport_window(anatomy.passport):
             heads.append(AlignedHead(photo, invert(window.from_crop(photo.file.size)), 1.0))
         elif (pose := request.pose) is not None:
             heads.append(AlignedHead(photo, head_frame(pose), 1.0))
@@ -100,6 +105,8 @@ def embed(
         return embedded
     to_head = identifier.window.from_crop(identifier.size)
     out = identifier([(head.photo, head.from_head @ to_head) for head in heads])
+    if "clarity" not in out:  # an imported network tells nothing of a photo's quality
+        out["clarity"] = out["sharpness"] = np.ones((len(heads), 1), np.float32)
     for head, embedding, clarity, sharpness in zip(
         heads, unit(out["embedding"]), out["clarity"][:, 0], out["sharpness"][:, 0], strict=True
     ):

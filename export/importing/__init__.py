@@ -1,0 +1,1 @@
+"""A model that was trained elsewhere to a bundle that gives the same vectors."""

@@ -1,0 +1,144 @@
+"""The user's photos: what an imported model is checked on, and its probabilities fitted to."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from callosity.engine.arrays import Vector
+from callosity.engine.bundles.manifest import Calibration
+from callosity.engine.catalog.entries import Circumstances
+from callosity.engine.catalog.sheet import read_enrolments, without_backgrounds
+from callosity.engine.catalog.store import Catalog
+from callosity.engine.errors import PhotoError, UsageError
+from callosity.engine.geometry import Size, TurnedBox
+from callosity.engine.images.reading import PhotoFile, Upload
+from callosity.engine.labels.reader import read_labels
+from callosity.engine.names import is_no_name, spelling
+from callosity.engine.request import Request
+from callosity.training.evaluation.calibration import Indices, Trial
+
+CHECKED_PHOTOS = 24
+LEAST_ASKED = 10  # photos of individuals that have others too; with fewer, a fit means nothing
+UNCALIBRATED = Calibration(scale=20, unknown_logit=20)
+"""No cosine is above 1, so no match is likelier than "unknown"."""
+_MOST_FITTED = 2000  # photos; more would take long to embed, and hardly move the fit
+_MOST_ASKED = 1000  # the fit's time grows with these times the individuals
+_USUAL_SPREAD = 0.08  # of the cosines that the fit's grid of scales was made for
+
+
+@dataclass(frozen=True)
+class Example:
+    individual: str
+    """Empty if it is not known."""
+    request: Request
+    """A box of a photo, or a whole crop."""
+    occasion: str = ""
+    """Its day or encounter, if known. Photos of one occasion are much easier to match."""
+
+
+def read_examples(
+    labels: Sequence[Path], splits: Collection[str], catalog: str | None
+) -> list[Example]:
+    examples = []
+    if labels:
+        rows = without_backgrounds(read_labels(labels, (), splits))
+        named = [row for row in rows if row.individual and not is_no_name(row.individual)]
+        seen = dict(zip(named, read_enrolments(named), strict=True))
+        for row in rows:
+            request = Request(row.image, passport=row.box is None, box=row.box, theta=row.theta)
+            if row in seen:
+                examples.append(
+                    Example(row.individual, request, _occasion(seen[row].circumstances))
+                )
+            else:
+                examples.append(Example("", request))
+    if catalog:
+        store = Catalog(catalog)
+        occasions = {photo.id: _occasion(photo.circumstances) for photo in store.record()}
+        for photo, entry in store.entries():
+            if entry.crop:
+                request = Request(Upload(entry.name, entry.crop.jpeg), passport=True)
+                examples.append(Example(entry.individual, request, occasions.get(photo, "")))
+    if not examples:
+        raise UsageError(
+            "the model is checked on your photos: give --labels, or a --catalog of some"
+        )
+    first_spellings = {spelling(e.individual): e.individual for e in reversed(examples)}
+    return [replace(e, individual=first_spellings[spelling(e.individual)]) for e in examples]
+
+
+def probes(examples: Sequence[Example]) -> list[tuple[PhotoFile, TurnedBox | None]]:
+    """A sample of the photos, each as it is labelled, and in a made-up box at some angle."""
+    rng, found = np.random.default_rng(0), []
+    for index in rng.permutation(len(examples)):
+        request = examples[index].request
+        file = PhotoError.caught(PhotoFile.open, request.photo)
+        if isinstance(file, PhotoError) or file.format == "RAW":  # which ml-service cannot read
+            continue
+        box = request.turned_box
+        x, y, width, height, _ = box or TurnedBox(0, 0, *file.size)
+        share, theta = rng.uniform(0.7, 1), rng.uniform(-np.pi, np.pi)
+        found += [(file, box), (file, TurnedBox(x, y, share * width, share * height, theta))]
+        if len(found) == 2 * CHECKED_PHOTOS:
+            break
+    if not found:
+        raise UsageError("the model cannot be checked: every photo is RAW, or cannot be opened")
+    return found
+
+
+def usual_shape(probed: Sequence[tuple[PhotoFile, TurnedBox | None]]) -> Size:
+    """The median size of their chips."""
+    sides = np.median([box[2:4] if box else file.size for file, box in probed[::2]], axis=0)
+    return Size(*(max(1, round(side)) for side in sides.tolist()))
+
+
+def enough_to_fit(named: Sequence[Example]) -> list[Example]:
+    """All photos of as many individuals as it takes, or of all."""
+    own = defaultdict(list)
+    for example in named:
+        own[example.individual].append(example)
+    groups, chosen = list(own.values()), list[Example]()
+    for index in np.random.default_rng(0).permutation(len(groups)):
+        if len(chosen) < _MOST_FITTED:
+            chosen += groups[index]
+    return chosen
+
+
+def calibrate(
+    examples: Sequence[Example], vectors: Vector
+) -> tuple[Calibration, dict[str, float]] | None:
+    """With the figures of the photos set aside for it, unless there are too few of those."""
+    names, owners = np.unique([example.individual for example in examples], return_inverse=True)
+    asked = _last_of_each(owners, [example.occasion for example in examples])
+    if len(asked) < LEAST_ASKED:  # the labels have no dates, or too few animals were seen again
+        asked = _last_of_each(owners, range(len(examples)))
+    if len(asked) < LEAST_ASKED or len(names) < 2:
+        return None
+    is_asked = np.isin(np.arange(len(examples)), asked)
+    kept = ~is_asked
+    kept[np.random.default_rng(0).permutation(asked)[:_MOST_ASKED]] = True
+    clarity, nobody = np.ones(kept.sum(), np.float32), np.zeros(kept.sum(), bool)
+    trial = Trial.of(vectors[kept], clarity, owners[kept], is_asked[kept], nobody)
+    # A model that was not trained on these animals gives them all much the same vector.
+    stretch = _USUAL_SPREAD / max(float(trial.cosines.std(axis=1).mean()), 1e-4)
+    fitted = replace(trial, cosines=stretch * trial.cosines).fit()
+    calibration = fitted.model_copy(update={"scale": round(stretch * fitted.scale, 4)})
+    return calibration, {"asked": len(trial.truth), **trial.figures(calibration)}
+
+
+def _last_of_each(owners: Indices, occasions: Sequence[str] | Sequence[int]) -> list[int]:
+    """The photos of each individual's last occasion, if it has an earlier one."""
+    seen: dict[int, set[Any]] = defaultdict(set)
+    photos = list(zip(owners.tolist(), occasions, strict=True))
+    for owner, occasion in photos:
+        seen[owner].add(occasion)
+    last = {owner: max(own) for owner, own in seen.items() if len(own) > 1}
+    return [i for i, (owner, occasion) in enumerate(photos) if last.get(owner) == occasion]
+
+
+def _occasion(circumstances: Circumstances) -> str:
+    return circumstances.date or circumstances.encounter
