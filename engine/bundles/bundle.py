@@ -53,10 +53,9 @@ class AnyBundle:
     def model_id(self) -> str:
         """Names the maker of an embedding or a heat map. Those of two makers cannot be compared."""
         spec = self.manifest.networks[self._last]
-        facts: list[object] = [self.manifest.checksums.get(network_file(self._last)), spec.window]
-        if self.imported:
-            facts.append(self.imported.resizing.model_dump())
-        return sha256(json.dumps(facts).encode())[:16]
+        seen = self.imported.resizing.model_dump() if self.imported else spec.window
+        facts = json.dumps([self.manifest.checksums.get(network_file(self._last)), seen])
+        return sha256(facts.encode())[:16]
 
     @property
     def imported(self) -> Imported | None:

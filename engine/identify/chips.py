@@ -30,6 +30,7 @@ from callosity.engine.geometry import (
 )
 from callosity.engine.identify.crops import Crop
 from callosity.engine.images import pictures
+from callosity.engine.images.raster import Raster
 from callosity.engine.images.reading import PhotoFile
 from callosity.engine.request import Request
 
@@ -42,14 +43,16 @@ _PILLOW = {"pillow-bilinear": Image.Resampling.BILINEAR, "pillow-bicubic": Image
 
 @dataclass(frozen=True, kw_only=True)
 class ChipFile(PhotoFile):
-    """A photo of which only a chip is decoded. Coordinates remain those of the whole photo."""
+    """A photo that decodes to the identifier's input. Coordinates remain the whole photo's."""
 
     whole: PhotoFile = field(repr=False)
     box: TurnedBox
     window: Window
     """What the chip shows of a head."""
+    looked_at: Window
+    """What the input shows."""
     resizing: Resizing | None
-    """An imported network's. `stored` is then the size of its input."""
+    """An imported network's."""
 
     @property
     def size(self) -> Size:
@@ -65,7 +68,7 @@ class ChipFile(PhotoFile):
 
     @cached_property
     def to_stored(self) -> Matrix:
-        return invert(self.from_head @ self.window.from_crop(self.stored))
+        return invert(self.from_head @ self.looked_at.from_crop(self.stored))
 
     def crop(self, *, fine: bool) -> Crop:
         """A `fine` one is lossless, and gives exactly the same vector again."""
@@ -75,8 +78,12 @@ class ChipFile(PhotoFile):
         return Crop(self.sha256, (x, y, span(pose)), data, self.window)
 
     def _pixels(self, reduction: int, rows: int | None) -> Pixels:
-        if self.resizing is None:
-            return self._kept
+        if self.resizing is None:  # just as a passport is looked at
+            chip = Raster(self._kept)
+            view = invert(self.window.from_crop(chip.stored)) @ self.looked_at.from_crop(
+                self.stored
+            )
+            return chip.warp(view, self.stored)
         resized = _resized(self._kept, self.resizing)
         halve = round if self.resizing.round_margins else math.floor
         (width, height), (rows, columns) = self.stored, resized.shape[:2]
@@ -88,7 +95,8 @@ class ChipFile(PhotoFile):
         """The chip, or its resized copy where that is smaller: resizing again changes nothing."""
         chip = _cut(self.whole, self.box)
         if self.resizing is None:
-            return np.asarray(cv2.resize(chip, self.stored, interpolation=cv2.INTER_AREA), np.uint8)
+            _, size = pictures.whole(Size(*chip.shape[1::-1]), _SPARE_DETAIL * max(self.stored))
+            return np.asarray(cv2.resize(chip, size, interpolation=cv2.INTER_AREA), np.uint8)
         is_smaller = chip[..., 0].size <= math.prod(_resized_size(chip, self.resizing))
         return chip if is_smaller else _resized(chip, self.resizing)
 
@@ -112,14 +120,13 @@ def as_chip(request: Request, file: PhotoFile, bundle: Bundle) -> PhotoFile:
         raise request.refusal(f"{sides.width} x {sides.height} px is too narrow to show an animal")
     if math.prod(sides) > _MOST_AREA * file.pixel_count:
         raise request.refusal(f"{sides.width} x {sides.height} px is far larger than the photo")
-    size, resizing = manifest.networks["identifier"].size, None
-    if bundle.imported:
-        resizing = bundle.imported.resizing
-    else:
-        size = pictures.whole(sides, _SPARE_DETAIL * max(size))[1]
+    spec = manifest.networks["identifier"]
     facts = {each.name: getattr(file, each.name) for each in fields(PhotoFile)}
-    facts |= {"stored": size, "format": "chip", "is_plain_jpeg": False}
-    return ChipFile(**facts, whole=file, box=box, window=window, resizing=resizing)
+    facts |= {"stored": spec.size, "format": "chip", "is_plain_jpeg": False}
+    resizing = bundle.imported.resizing if bundle.imported else None
+    return ChipFile(
+        **facts, whole=file, box=box, window=window, looked_at=spec.window, resizing=resizing
+    )
 
 
 def _around(pose: Pose, window: Window) -> TurnedBox:

@@ -114,7 +114,7 @@ def test_a_stored_crop_gives_the_same_vector_again(engines, name, box, tmp_path)
 
 def test_an_answer_has_the_box_that_was_given_and_key_points_that_give_it_again(engines):
     engine = engines["stretching"]
-    assert engine.identify(Request(FRAME, box=BOX[:4])).animals[0].box == BOX[:4]
+    assert engine.identify(FRAME, box=BOX[:4]).animals[0].box == BOX[:4]
     (animal,) = engine.embed(boxed(FRAME, BOX._replace(width=90, height=61))).animals
     (again,) = engine.embed(Request(FRAME, keypoints=animal.pose.tolist())).animals
     assert again.pose == pytest.approx(animal.pose, abs=0.3)
@@ -140,12 +140,12 @@ def test_a_reviewer_gets_the_whole_photo_and_the_chip(engines):
 )
 def test_what_shows_no_chip_is_refused(engines, options, reason):
     with pytest.raises(PhotoError, match=reason):
-        engines["centring"].identify(Request(FRAME, **options))
+        engines["centring"].identify(FRAME, **options)
 
 
 def test_a_cut_file_is_refused_though_the_box_lies_in_what_is_left(engines):
     with pytest.raises(PhotoError) as refusal:
-        engines["stretching"].identify(Request(FRAME.data[:-3000], box=(0, 0, 40, 30)))
+        engines["stretching"].identify(FRAME.data[:-3000], box=(0, 0, 40, 30))
     assert refusal.value.code == "truncated"
 
 
@@ -163,10 +163,10 @@ def test_a_sheet_gives_turned_boxes_in_radians(tmp_path):
 def test_every_interface_takes_a_turned_box(folder, engines, tmp_path):
     engine = Engine.sharing(engines["stretching"].chain, Catalog.create(tmp_path / "c.sqlite"))
     engine.enrol([("turned", boxed(FRAME, BOX)), ("upright", Request(FRAME, box=BOX[:4]))])
-    expected = engine.identify(boxed(FRAME, BOX))
+    expected = engine.identify(FRAME, box=BOX[:4], theta=BOX.theta)
     assert expected.animals[0].matches[0].individual == "turned"
     with serving([engine], Settings(port=0, http_port=0)) as at, Client(at.grpc) as client:
-        assert client.identify(boxed(FRAME, BOX)) == expected
+        assert client.identify(FRAME, box=BOX[:4], theta=BOX.theta) == expected
         _, reply = post(at.http, "/v1/identify?box=100,50,91,60&theta=0.7", FRAME.data)
     place = ["--models", folder / "stretching", "--catalog", tmp_path / "c.sqlite"]
     command = run(
