@@ -57,7 +57,7 @@ def for_bundle(model: ModelProto, preprocessing: Preprocessing, length: int) -> 
     inner = compose.add_prefix(model, "original/").graph
     (given,), (made,), node = _inputs(inner), inner.output, helper.make_node
     (batch, channels, *_), (width, height) = _shape(given), preprocessing.size
-    constants = {
+    constants: dict[str, NDArray[Any]] = {
         "mean": 255 * np.array(preprocessing.mean, np.float32),
         "std": 255 * np.array(preprocessing.std, np.float32),
         "batch_shape": np.array([-1, height, width, 3], np.int64),

@@ -24,9 +24,10 @@ class MiewId(nn.Module):
 
     def __init__(self, backbone: str) -> None:
         super().__init__()
-        self.backbone: Any = timm.create_model(backbone, num_classes=0)
+        body: Any = timm.create_model(backbone, num_classes=0)
+        self.backbone = body
         self.pooling = nn.ParameterDict({"p": torch.full([1], 3.0)})
-        self.bn = nn.BatchNorm1d(self.backbone.num_features)
+        self.bn = nn.BatchNorm1d(body.num_features)
 
     def forward(self, inputs: Tensor) -> Tensor:
         features, power = self.backbone.forward_features(inputs), self.pooling["p"]
@@ -56,6 +57,7 @@ def load(path: Path, backbone: str) -> MiewId:
 
 def read_weights(path: Path) -> dict[str, Tensor]:
     """Named tensors, also from inside what a training run saved, and nothing that could run."""
+    saved: Any
     try:
         is_safetensors = path.suffix == ".safetensors"
         saved = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
