@@ -14,14 +14,14 @@ from callosity.engine.backends.onnx_cpu import CpuNetwork
 from callosity.engine.bundles.bundle import Bundle
 from callosity.engine.bundles.manifest import Imported, NetworkSpec, Thresholds, WildbookId
 from callosity.engine.errors import BackendError, BundleError, PhotoError, UsageError
-from callosity.engine.geometry import TurnedBox, Window
+from callosity.engine.geometry import Window
 from callosity.engine.identify.chain import IdentifyChain
 from callosity.engine.images.reading import PhotoFile
 from callosity.engine.request import Request
 from callosity.export.catalog import write_means
 from callosity.export.golden import pattern
 from callosity.export.importing import examples as photos
-from callosity.export.importing.examples import Example
+from callosity.export.importing.examples import Example, Probe
 from callosity.export.importing.graph import OUTPUT, for_bundle
 from callosity.export.importing.original import Original, Source
 from callosity.export.importing.sources import load, summary
@@ -65,8 +65,8 @@ def import_model(
 ) -> ImportReport:
     """With `enrol`, the bundle's own catalog holds the examples' individuals."""
     require_free(out)
-    probes, original = photos.probes(examples), load(source)
-    anatomy = for_whole_crops([], photos.usual_shape(probes))["anatomy"]
+    sample, original = photos.sample(examples), load(source)
+    anatomy = for_whole_crops([], photos.usual_shape(sample))["anatomy"]
     network = _identifier(source, original, anatomy.passport)
     facts = {
         "name": name,
@@ -79,7 +79,7 @@ def import_model(
     }
     with new_bundle(out) as folder:
         write_networks(folder, {"identifier": network})
-        check = _Check(folder, facts, original, probes)
+        check = _Check(folder, facts, original, photos.with_turned_boxes(sample))
         chain, agreements = check.fastest_that_agrees()
         named = [example for example in examples if example.individual]
         named = named if enrol else photos.enough_to_fit(named)
@@ -109,7 +109,7 @@ class _Check:
         folder: Path,
         facts: dict[str, Any],
         original: Original,
-        probes: Sequence[tuple[PhotoFile, TurnedBox | None]],
+        probes: Sequence[Probe],
     ) -> None:
         self._folder, self._facts, self._original = folder, facts, original
         self._requests = [

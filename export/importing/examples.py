@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,7 +22,10 @@ from callosity.engine.names import is_no_name, spelling
 from callosity.engine.request import Request
 from callosity.training.evaluation.calibration import Indices, Trial
 
-CHECKED_PHOTOS = 24
+Probe: TypeAlias = tuple[PhotoFile, TurnedBox | None]
+"""A box of a photo, or all of it."""
+
+CHECKED_CHIPS = 48  # enough to meet about the worst that rounding does
 LEAST_ASKED = 10  # photos of individuals that have others too; with fewer, a fit means nothing
 UNCALIBRATED = Calibration(scale=20, unknown_logit=20)
 """No cosine is above 1, so no match is likelier than "unknown"."""
@@ -71,28 +75,34 @@ def read_examples(
     return [replace(e, individual=first_spellings[spelling(e.individual)]) for e in examples]
 
 
-def probes(examples: Sequence[Example]) -> list[tuple[PhotoFile, TurnedBox | None]]:
-    """A sample of the photos, each as it is labelled, and in a made-up box at some angle."""
-    rng, found = np.random.default_rng(0), []
-    for index in rng.permutation(len(examples)):
+def sample(examples: Sequence[Example]) -> list[Probe]:
+    """Some of the photos, as they are labelled."""
+    found: list[Probe] = []
+    for index in np.random.default_rng(0).permutation(len(examples)):
         request = examples[index].request
         file = PhotoError.caught(PhotoFile.open, request.photo)
-        if isinstance(file, PhotoError) or file.format == "RAW":  # which ml-service cannot read
-            continue
-        box = request.turned_box
-        x, y, width, height, _ = box or TurnedBox(0, 0, *file.size)
-        share, theta = rng.uniform(0.7, 1), rng.uniform(-np.pi, np.pi)
-        found += [(file, box), (file, TurnedBox(x, y, share * width, share * height, theta))]
-        if len(found) == 2 * CHECKED_PHOTOS:
+        if isinstance(file, PhotoFile) and file.format != "RAW":  # which ml-service cannot read
+            found.append((file, request.turned_box))
+        if len(found) == CHECKED_CHIPS // 2:
             break
     if not found:
         raise UsageError("the model cannot be checked: every photo is RAW, or cannot be opened")
     return found
 
 
-def usual_shape(probed: Sequence[tuple[PhotoFile, TurnedBox | None]]) -> Size:
+def with_turned_boxes(labelled: Sequence[Probe]) -> list[Probe]:
+    """These, and then the same animals in made-up boxes at any angle."""
+    rng, probes = np.random.default_rng(0), list(labelled)
+    for file, box in islice(cycle(labelled), CHECKED_CHIPS - len(labelled)):
+        x, y, width, height, _ = box or TurnedBox(0, 0, *file.size)
+        share, theta = rng.uniform(0.7, 1), rng.uniform(-np.pi, np.pi)
+        probes.append((file, TurnedBox(x, y, share * width, share * height, theta)))
+    return probes
+
+
+def usual_shape(labelled: Sequence[Probe]) -> Size:
     """The median size of their chips."""
-    sides = np.median([box[2:4] if box else file.size for file, box in probed[::2]], axis=0)
+    sides = np.median([box[2:4] if box else file.size for file, box in labelled], axis=0)
     return Size(*(max(1, round(side)) for side in sides.tolist()))
 
 
