@@ -9,10 +9,7 @@ import numpy as np
 
 from callosity.engine.backends.choice import OPTIONS, load_bundle
 from callosity.engine.backends.onnx_cpu import CpuNetwork
-from callosity.engine.bundles.bundle import (
-    DECOYS_FILE,
-    Bundle,
-)
+from callosity.engine.bundles.bundle import DECOYS_FILE, Bundle
 from callosity.engine.bundles.manifest import Anatomy, NetworkSpec, Role
 from callosity.engine.errors import UsageError
 from callosity.engine.identify.chain import IdentifyChain

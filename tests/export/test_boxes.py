@@ -199,7 +199,7 @@ def test_wildbook_gets_the_vectors_and_the_id_that_it_knows(engines, original):
                 "3",
             )
         assert post(at.http, "/pipeline/", call)[0] in {400, 422}
-        uris = dict.fromkeys(["image1_uris", "image2_uris"], [data_uri(FRAME)])
+        uris = {"image1_uris": [data_uri(FRAME)], "image2_uris": [data_uri(FRAME)]}
         status, reply = post(at.http, "/explain/", uris | {"bb1": [BOX[:4]], "model_id": "tiny-v3"})
         assert (status, len(reply["images"])) == (200, 1)
 
@@ -215,7 +215,5 @@ def test_resizing_is_part_of_the_model_and_of_format_2(folder, engines, tmp_path
     path.write_text(json.dumps(manifest | {"format_version": 3}))
     with pytest.raises(BundleError, match="upgrade"):
         Bundle(path.parent)
-    assert {"imported": None, "format_version": 1} == {
-        key: engines["trained"].bundle.manifest.model_dump().get(key)
-        for key in ("imported", "format_version")
-    }
+    trained = engines["trained"].bundle.manifest.model_dump()
+    assert (trained["format_version"], "imported" in trained) == (1, False)
