@@ -7,18 +7,23 @@
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 kit=$root/.kit
-python=${PYTHON:-python3}
+python=${PYTHON:-python3} version=${PYTHON_VERSION:-3.12} # that of the machine with the GPU
 
 case ${1:-} in
 pack)
     rm -rf "$kit"
     mkdir -p "$kit/frames" "$kit/passports"
-    download=("$python" -m pip download --quiet --only-binary=:all: --python-version 3.12 -d "$kit/wheels")
-    for glibc in 2014 _2_17 _2_24 _2_27 _2_28; do download+=(--platform "manylinux${glibc}_x86_64"); done
+    there=(--quiet --only-binary=:all: --python-version "$version")
+    for glibc in 2014 _2_17 _2_24 _2_27 _2_28; do there+=(--platform "manylinux${glibc}_x86_64"); done
+    download=("$python" -m pip download "${there[@]}" --dest "$kit/wheels")
     "${download[@]}" aiohttp grpcio-health-checking grpcio-reflection hpack platformdirs \
         prometheus-client psutil pydantic python-dateutil typer uvloop
     "${download[@]}" --no-deps simplejpeg # the machine has its own NumPy
-    "${download[@]}" --dest "$kit/nvimgcodec" 'nvidia-nvimgcodec-cu13[nvjpeg]'
+    # Less its other Pythons and formats, and the __init__.py that would hide other NVIDIA packages.
+    "$python" -m pip install "${there[@]}" --no-compile --target "$kit/whole" 'nvidia-nvimgcodec-cu13[nvjpeg]'
+    find "$kit/whole" \( -name '*.cpython-*' ! -name "*-${version/./}-*" -o -name '*_ext.so*' ! -name 'libnvjpeg_*' \) -delete
+    tar -C "$kit/whole" --exclude ./nvidia/__init__.py -czf "$kit/nvimgcodec.tar.gz" .
+    rm -r "$kit/whole"
     find -L "$2" -iname '*.jpg' | sort | sed -n 1,16p | while read -r photo; do cp "$photo" "$kit/frames"; done
     find -L "$3" -iname '*.jpg' | sort | sed -n 1,500p | while read -r photo; do cp "$photo" "$kit/passports"; done
     megabytes=$(cd "$root" && (git ls-files -z; find .kit -type f -print0) | du -cb --files0-from=- | awk 'END { print int($1 / 2^20) + 1 }')
@@ -26,13 +31,11 @@ pack)
     [ "$megabytes" -le 64 ]
     ;;
 run | nvimgcodec)
-    wheels=("$kit"/wheels/*.whl)
-    [ "$1" = run ] || wheels+=("$kit"/nvimgcodec/*.whl)
-    shift
     site=$(mktemp -d)
     trap 'rm -rf "$site"' EXIT
-    "$python" -m pip install --quiet --no-index --no-deps --no-compile --target "$site" "${wheels[@]}"
-    rm -f "$site/nvidia/__init__.py" # it would hide the machine's own NVIDIA packages
+    "$python" -m pip install --quiet --no-index --no-deps --no-compile --target "$site" "$kit"/wheels/*.whl
+    [ "$1" = run ] || tar -C "$site" -xzf "$kit/nvimgcodec.tar.gz"
+    shift
     mkdir "$site/callosity"
     ln -s "$root"/{benchmarks,cli,engine,proto,server,survey} "$site/callosity"
     export PYTHONPATH=$site

@@ -59,9 +59,11 @@ for verb, key in ("identify", "animals"), ("segment", "regions"):
         for side in ("here", "arm")
     )
     pairs = [p for both in zip(here, arm, strict=True) for p in zip(*both, strict=True)]
-    shift = max(abs(x - y) for a, b in pairs for x, y in zip(a["box"], b["box"], strict=True))
-    print(f"{verb}: {len(pairs)} {key} in {len(here)} photos; boxes differ by up to {shift} px")
-    assert shift <= 2
+    shift = max(
+        abs(x - y) / max(a["box"][2:]) for a, b in pairs for x, y in zip(a["box"], b["box"])
+    )
+    print(f"{verb}: {len(pairs)} {key} in {len(here)} photos; boxes differ by up to {shift:.2%}")
+    assert shift <= 0.025  # of a head's box: about the 0.05 d that a GPU is allowed
     for a, b in pairs if verb == "identify" else ():
         assert a["matches"][0]["individual"] == b["matches"][0]["individual"], (a, b)
 PYTHON
