@@ -21,7 +21,7 @@ pack)
     "${download[@]}" --no-deps simplejpeg # the machine has its own NumPy
     # Less its other Pythons and formats, and the __init__.py that would hide other NVIDIA packages.
     "$python" -m pip install "${there[@]}" --no-compile --target "$kit/whole" 'nvidia-nvimgcodec-cu13[nvjpeg]'
-    find "$kit/whole" \( -name '*.cpython-*' ! -name "*-${version/./}-*" -o -name '*_ext.so*' ! -name 'libnvjpeg_*' \) -delete
+    find "$kit/whole" \( -name '*.cpython-*' ! -name "*-${version/./}-*" -o -name '*_ext.so*' ! -name '*jpeg_*' \) -delete
     tar -C "$kit/whole" --exclude ./nvidia/__init__.py -czf "$kit/nvimgcodec.tar.gz" .
     rm -r "$kit/whole"
     find -L "$2" -iname '*.jpg' | sort | sed -n 1,16p | while read -r photo; do cp "$photo" "$kit/frames"; done

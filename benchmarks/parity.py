@@ -13,8 +13,9 @@ from callosity.engine.request import Request
 MAX_KEYPOINT_SHIFT = 0.05  # of d
 MAX_OTHER_MATCHES = 0.005  # the share of animals with another first match that is no near tie
 # Rounding decides a head that scores so little over the threshold, and a first match whose
-# probability is within this factor of the other's.
-NEAR_SCORE, NEAR_ODDS = 0.1, 1.5
+# probability is within this factor of the other's. In an INT8 bundle, changing one in a hundred
+# of the crops' values by one level moved those odds by up to a factor of 2.
+NEAR_SCORE, NEAR_ODDS = 0.1, 2
 _SAME_ANIMAL = 0.5  # in d
 _BATCH_SIZES = (1, 3, 8, 20)  # so that lanes meet on unlike kernels and buffers
 

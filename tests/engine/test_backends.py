@@ -13,6 +13,7 @@ from callosity.benchmarks.parity import parity
 from callosity.engine import Engine, Request, Upload
 from callosity.engine.backends import choice, onnx_cpu, onnx_cuda, pytorch
 from callosity.engine.backends.device import Device
+from callosity.engine.backends.diagnosis import trials
 from callosity.engine.backends.graph import fp16_graph
 from callosity.engine.backends.torch_graph import TorchGraph
 from callosity.engine.bundles.bundle import Bundle
@@ -248,6 +249,11 @@ def test_a_squeeze_and_excitation_block_stays_in_fp16(means_in_fp32, casts):
     model = fp16_graph(block.SerializeToString(), means_in_fp32=means_in_fp32)
     onnx.checker.check_model(model, full_check=True)
     assert [node.op_type for node in model.graph.node].count("Cast") == casts
+
+
+def test_doctor_and_auto_agree_on_the_first_choice(engine):
+    first = next(trial for trial in trials(engine.bundle) if trial.problem is None)
+    assert first.backend == Engine().info().backend
 
 
 def test_auto_says_which_operator_a_backend_lacks(tmp_path, monkeypatch, caplog):
