@@ -29,7 +29,8 @@ from callosity.export.writing import Exported, new_bundle, require_free, sealed,
 from callosity.training.planning import for_whole_crops
 
 LEAST_COSINE = 0.999
-LEAST_BF16_COSINE = 0.9995  # half the error, since later photos may fare worse than the sample
+# A fifth of the error: in BF16, one of 48 new chips erred five times more than the worst of 12.
+LEAST_BF16_COSINE = 0.9998
 _THRESHOLDS = Thresholds(min_span_px=16)  # a chip of 20 px; nothing is known of its species
 
 
