@@ -1,6 +1,8 @@
 """One contract for every backend that this machine can run, and the choice between them."""
 
+from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -212,6 +214,37 @@ def test_io_binding_with_the_cpu_provider_standing_in_for_cuda(engine):
     figures = compared(Engine(backend=bound), engine, [pair()])
     assert figures["animals"] == 2
     assert figures["keypoint_shift_d"] < 0.03
+
+
+def test_recorded_batches_with_a_stand_in_for_cuda_graphs(engine, monkeypatch):
+    """It proves our padding and choice of recording, and nothing of CUDA."""
+    run, recordings = pytorch.EagerNetwork.run, []
+
+    def recorded(network, crops):
+        output = run(network, crops)
+        if recordings and recordings[-1].is_open:
+            recordings[-1].replay = lambda: output.copy_(run(network, crops))
+        return output
+
+    @contextmanager
+    def recording(graph, *_, **__):
+        recordings.append(graph)
+        graph.is_open = True
+        yield
+        graph.is_open = False
+
+    monkeypatch.setattr(pytorch.EagerNetwork, "run", recorded)
+    monkeypatch.setattr(torch.cuda, "graph", recording)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", SimpleNamespace)
+    monkeypatch.setattr(torch.cuda, "graph_pool_handle", tuple)
+    device, size = Device("cpu"), engine.identifier.stages["keypoints"].size
+    device.limits = replace(device.limits, crops=4)
+    network = pytorch.RecordedNetwork(engine.bundle.network("keypoints"), size, device)
+    crops, expected = engine.bundle.golden("keypoints")
+    for rows in [1], [0, 1, 0], [1, 0]:
+        points = network(torch.tensor(crops[rows]))["points"]
+        assert points == pytest.approx(expected["points"][rows], abs=2)
+    assert len(recordings) == 3
 
 
 def test_each_onnx_runtime_session_meets_one_batch_size_only(engine, monkeypatch):
