@@ -15,6 +15,7 @@ from callosity.cli import (
     evaluate,
     export,
     identify,
+    importing,
     review,
     segment,
     serve,
@@ -44,6 +45,7 @@ for command in (
     demo.demo,
 ):
     app.command()(command)
+app.command("import")(importing.import_model)
 app.add_typer(catalog.app, name="catalog")
 
 
