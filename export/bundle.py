@@ -121,7 +121,9 @@ def export_bundle(
             if kept:
                 np.save(folder / DECOYS_FILE, kept.decoys.astype(np.float16))
             elif training_set.empty:
-                np.save(folder / DECOYS_FILE, decoys(chain, training_set).astype(np.float16))
+                vectors, cosine = decoys(chain, training_set)
+                np.save(folder / DECOYS_FILE, vectors.astype(np.float16))
+                facts["thresholds"] = facts.get("thresholds", {}) | {"decoy_cosine": cosine}
         bundle = sealed(folder, facts)
         for option in OPTIONS:
             if option.backend == "tensorrt" and option.obstacle() is None:

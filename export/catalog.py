@@ -18,6 +18,9 @@ from callosity.training.data.training_set import TrainingSet
 from callosity.training.evaluation.calibration import sums_by_owner
 
 _DECOYS = 8  # enough for the kinds of water: calm, rippled, foaming, glittering
+_UNMARKED_SHARE = 0.02  # of the empty photos, which are unlike all the rest
+_USUAL_COSINE = 0.65  # a few photos are their own decoys, which says nothing of how near others lie
+_NEW_WATER = 0.85  # water that the decoys were not made from lies a little further off
 
 
 def write_catalog(
@@ -46,14 +49,18 @@ def write_means(bundle: Bundle, names: Sequence[str], embeddings: Sequence[Vecto
     Catalog.create(bundle.folder / CATALOG_FILE).add(means, bundle.model_id)
 
 
-def decoys(chain: IdentifyChain, training_set: TrainingSet) -> Vector:
-    """The identifier never saw plain water, and would take it for some animal. These mark it."""
+def decoys(chain: IdentifyChain, training_set: TrainingSet) -> tuple[Vector, float]:
+    """The identifier never saw plain water, and would take it for some animal. These mark it.
+
+    With them comes the cosine from which a crop counts as one of them.
+    """
     vectors = np.array(_embedded(chain, [frame.image for frame in training_set.empty]))
     centres = vectors[:_DECOYS]
     for _ in range(20):  # k-means
         nearest = (vectors @ centres.T).argmax(axis=1)
         centres = unit(sums_by_owner(vectors, nearest))
-    return centres
+    near = float(np.quantile((vectors @ centres.T).max(axis=1), _UNMARKED_SHARE))
+    return centres, round(_NEW_WATER * min(near, _USUAL_COSINE), 2)
 
 
 def _embedded(chain: IdentifyChain, passports: Sequence[Path]) -> list[Vector]:

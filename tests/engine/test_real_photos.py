@@ -1,11 +1,16 @@
-"""The shipped bundle on the real `test` photos, through the gRPC server."""
+"""The shipped bundle on the real `test` photos, through the gRPC server.
+
+Each bound is the model card's figure, less one photo or about a point for another CPU's rounding.
+"""
 
 import numpy as np
 
+from callosity.engine.errors import PhotoError
 from callosity.engine.geometry import Size
 from callosity.engine.images.raster import HostPhoto
 from callosity.engine.images.reading import PhotoFile
 from callosity.engine.labels.reader import read_labels
+from callosity.engine.request import Request
 from callosity.training.evaluation.identify import by_group, judge
 from support import WHALES, encoded, json_lines, needs_data, run
 
@@ -23,19 +28,38 @@ def figures(client, name, group=None, passports=False):
 
 def test_frames(client):
     found = figures(client, "frames.csv")["all"]
-    assert found["keypoints_within_0.2_d"] >= 16 / 18
-    assert found["top_5"] >= 13 / 18
-    assert found["false_animals"] <= 3
+    assert (found["keypoints_within_0.2_d"], found["false_animals"]) == (1, 0)
+    assert found["keypoint_median_miss_d"] < 0.05
+    assert found["top_1"] >= 14 / 18
+    assert found["top_5"] >= 16 / 18
 
 
 def test_passports(client):
-    assert (
-        figures(client, "passports.csv", "newcomer", passports=True)["newcomer=0"]["top_1"] >= 0.875
-    )
+    groups = figures(client, "passports.csv", "newcomer", passports=True)
+    assert groups["newcomer=0"]["top_1"] >= 0.895
+    assert groups["newcomer=0"]["top_5"] >= 0.955
+    assert groups["newcomer=0"]["log_loss"] <= 0.57
+    assert groups["newcomer=1"]["top_1"] >= 48 / 59
+    assert groups["all"]["calibration_error"] <= 0.04
 
 
 def test_sea(client):
-    assert figures(client, "sea.csv")["all"]["empty_answered_empty"] >= 0.97
+    assert figures(client, "sea.csv")["all"]["empty_answered_empty"] >= 0.99
+
+
+def test_boats_and_turtles(client):
+    drones = read_labels([DATA / "drones" / "labels.csv"], (), ["test"])
+    photos = [*(label.image for label in drones), *(DATA / "turtles" / "test").glob("*.jpg")]
+    animals = [animal for answer in client.identify_many(photos) for animal in answer.animals]
+    assert (len(photos), len(animals) <= 2) == (35, True)
+    assert all(animal.quality != "good" for animal in animals)
+
+
+def test_belugas_and_whole_frames_are_no_passports(engine):
+    belugas = read_labels([DATA / "belugas" / "labels.csv"], (), ["test"])[::8]
+    photos = [label.image for label in (*belugas, *labels("frames.csv"))]
+    answers = engine.identify_many(Request(p, passport=True, check_head=True) for p in photos)
+    assert sum(not isinstance(answer, PhotoError) for answer in answers) <= 1
 
 
 def test_frame_sized_mosaics_of_sea(client):

@@ -13,7 +13,7 @@ from callosity.benchmarks.drawing import Whale, draw_photo
 from callosity.engine import Cause, Engine, PhotoError, SegmentRequest, Upload
 from callosity.engine.backends.host_imaging import HostImaging
 from callosity.engine.bundles.bundle import SHIPPED, SHIPPED_SEGMENTER
-from callosity.engine.errors import ServerError, UsageError
+from callosity.engine.errors import UsageError
 from callosity.engine.geometry import Size, Window
 from callosity.engine.images.folders import mirrored
 from callosity.engine.images.raster import HostPhoto
@@ -179,7 +179,7 @@ def test_a_bundle_does_not_stand_in_for_the_other_chain():
             assert client.segment(photo()).regions
             assert client.info("segment").classes == ("head",)
         with Client(addresses.grpc, bundle="right-whale") as client:
-            with pytest.raises(ServerError, match="for the identify chain"):
+            with pytest.raises(UsageError, match="for the identify chain"):
                 client.segment(photo())
 
 

@@ -88,7 +88,7 @@ def test_curating_through_a_server_is_as_in_process(engine, tmp_path):
         assert client.catalog.record("0123")[0].circumstances == seen_there
         assert client.catalog.photos("123") == there.catalog.photos("123")
         assert client.catalog.history() == there.catalog.history()
-        assert best(client, photo(2)) == "w2"
+        assert best(client, photo(2, 1)) == "w2"  # its other photo was moved to 123
 
 
 def test_the_shipped_catalog_cannot_be_changed(client):

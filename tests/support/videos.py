@@ -15,7 +15,7 @@ KEY_FRAMES = {"g": str(RATE), "preset": "ultrafast"}
 
 def scene(number=0):
     """A frame of a slow pan."""
-    return np.ascontiguousarray(pixels()[400:592, 560 + 2 * number :][:, :320])
+    return np.ascontiguousarray(pixels()[400:592, 600 + 2 * number :][:, :320])
 
 
 def write_clip(

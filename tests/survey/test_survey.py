@@ -215,8 +215,11 @@ def test_a_journal_in_use_or_too_new_is_refused(engine, card, out):
         survey(engine, card, out)
 
 
-def test_unknown_animals_that_look_alike_are_linked(engine, out, tmp_path):
-    empty = Engine.sharing(engine.chain, Catalog.create(tmp_path / "c.sqlite"))
+def test_unknown_animals_that_look_alike_are_linked(out, tmp_path):
+    """Drawings of two whales have a cosine of about 0.5, far above real ones, and of one 0.85."""
+    for_drawings = {"scale": 30, "unknown_logit": 24, "clarity_weight": 0, "individuals": 1}
+    bundle = altered_bundle(tmp_path / "b", lambda m: m.update(calibration=for_drawings))
+    empty = Engine(bundle, Catalog.create(tmp_path / "c.sqlite").path, device="cpu")
     for time, upload in {
         "10:00:00": photo(2),
         "10:00:01": photo(6),

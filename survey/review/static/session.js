@@ -159,7 +159,7 @@ async function conclude(done, said, next) {
   else state.encounter = null;
   if (done.problems.length) warn([said, ...done.problems].join(" "));
   else say(said);
-  setTimeout(refresh);
+  setTimeout(() => refresh().catch(() => {})); // if the server is gone, the next poll says so
 }
 
 export function closeDialogs() {
