@@ -12,7 +12,7 @@ from callosity.engine.images.reading import PhotoFile
 from callosity.engine.labels.reader import read_labels
 from callosity.engine.request import Request
 from callosity.training.evaluation.identify import by_group, judge
-from support import WHALES, encoded, json_lines, needs_data, run
+from support import DATA, WHALES, encoded, json_lines, needs_data, run
 
 pytestmark = needs_data
 

@@ -68,7 +68,17 @@ def test_a_users_frames_alone_make_a_bundle_that_finds_and_names(data, tmp_path)
 def test_another_species_from_crops_of_another_shape(tmp_path):
     crops = ["--crops", coats(tmp_path / "coats", range(10), range(6))]
     short = "--no-pretrained --backbone test_resnet --steps 100 --batch 32 --augment 0.3"
-    trained = command("train", *crops, *short.split(), "--size", "96x32", "--learning-rate", 0.01, "--out", tmp_path / "run")
+    trained = command(
+        "train",
+        *crops,
+        *short.split(),
+        "--size",
+        "96x32",
+        "--learning-rate",
+        0.01,
+        "--out",
+        tmp_path / "run",
+    )
     assert trained.returncode == 0, trained.stderr
     exported = command(
         "export", tmp_path / "run", *crops, "--enrol", "all", "--out", tmp_path / "b"
