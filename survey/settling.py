@@ -1,4 +1,4 @@
-"""Makes what the journal has recorded fit to be shown: one model's vectors, times and encounters."""
+"""Makes what the journal holds fit to be shown: one model's vectors, times and encounters."""
 
 import json
 from collections import Counter
@@ -46,5 +46,10 @@ def embed_anew(journal: Journal, finder: Finder) -> None:
                 if head:
                     db.execute(
                         "UPDATE findings SET model = ?, clarity = ?, vector = ? WHERE id = ?",
-                        [finder.model, head.clarity, head.embedding.astype("<f4").tobytes(), finding],
+                        [
+                            finder.model,
+                            head.clarity,
+                            head.embedding.astype("<f4").tobytes(),
+                            finding,
+                        ],
                     )

@@ -27,7 +27,7 @@ from callosity.training.recipe import LocatorRecipe
 from callosity.training.task import Example, Findings, Task
 
 CANVAS = Size(128, 128)  # the network is convolutional, so it learns faster from small scenes
-# Ranges of d, each as likely. Calves and heads in large frames are the hardest, then come the usual.
+# Ranges of d, each as likely. Calves and heads in large frames are the hardest.
 _SPANS_PX = (
     (8.5, 16),
     (8.5, 16),
