@@ -100,7 +100,7 @@ class IdentifierRecipe(Recipe):
 
 class SegmenterRecipe(Recipe):
     role: Literal["segmenter"] = "segmenter"
-    backbone: str = LocatorRecipe.model_fields["backbone"].default
+    backbone: str = "resnet18.a1_in1k"  # the locator's smaller one finds fewer heads
     size: Size = Size(640, 640)
     window: Window = Window(-1.2, -0.65, 0.85, 0.65)
     steps: int = Field(default=2500, ge=0)
