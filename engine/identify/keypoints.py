@@ -11,8 +11,10 @@ from callosity.engine.bundles.manifest import Thresholds
 from callosity.engine.geometry import (
     UNIT_POSE,
     Matrix,
+    affine,
     head_frame,
     inside,
+    keypoint_error,
     similarity,
     span,
     transform,
@@ -25,6 +27,8 @@ from callosity.engine.runtime.stage import Photo, Stage
 _FIRST_PASS_POWER = 4
 # The locator sees a head's surroundings but little detail, so its score counts only as this root.
 _LOCATOR_WEIGHT = 0.25
+_OTHER_LOOK = affine(1.12, 0, -0.03, 0, -1.12, 0)  # mirrored, a little wider and further back
+_SETTLED, _MOST_PASSES = 0.05, 2  # in d: about the key points' usual error
 _BOX_SPANS = (0.45, 0.7)  # d as a share of a box's longer side: for a loose box and a tight one
 _BOX_HEADINGS = 8  # the network corrects a heading that is off by half of the gap between these
 
@@ -37,12 +41,31 @@ def place_keypoints(keypoints: Stage, candidates: Sequence[Head], limits: Thresh
     """
     first = refine(keypoints, candidates, coarse=True)
     hopeful = [i for i, head in enumerate(first) if head.score >= limits.head**_FIRST_PASS_POWER]
-    second = refine(keypoints, [first[i] for i in hopeful])
+    second = _settled(keypoints, [first[i] for i in hopeful])
     heads = [
         replace(head, score=head.score * candidates[i].score ** _LOCATOR_WEIGHT)
         for i, head in zip(hopeful, second, strict=True)
     ]
     return [h for h in heads if h.score >= limits.head and any(inside(h.pose, h.photo.file.size))]
+
+
+def _settled(keypoints: Stage, heads: Sequence[Head]) -> list[Head]:
+    """A blowhead can have two likely places, and one look at it tips either way with the noise.
+
+    So each head gets the mean of two looks, and two more if that still moved it.
+    """
+    heads, moving = list(heads), list(range(len(heads)))
+    for _ in range(_MOST_PASSES):
+        own = [heads[i] for i in moving]
+        plain, other = refine(keypoints, own), refine(keypoints, own, look=_OTHER_LOOK)
+        for i, one, two in zip(moving, plain, other, strict=True):
+            heads[i] = replace(one, pose=(one.pose + two.pose) / 2)
+        moving = [
+            i
+            for i, before in zip(moving, own, strict=True)
+            if heads[i].score > 0.5 and keypoint_error(heads[i].pose, before.pose) > _SETTLED
+        ]
+    return heads
 
 
 def head_in_box(
@@ -63,11 +86,18 @@ def head_in_box(
     return guesses[0]
 
 
-def refine(keypoints: Stage, heads: Sequence[Head], *, coarse: bool = False) -> list[Head]:
-    """The key-point network's own pose and score for each head, from a crop aligned with it."""
+def refine(
+    keypoints: Stage, heads: Sequence[Head], *, coarse: bool = False, look: Matrix | None = None
+) -> list[Head]:
+    """The key-point network's own pose and score for each head, from a crop aligned with it.
+
+    `look` moves that crop within the head frame.
+    """
     if not heads:
         return []
     to_head = keypoints.window.from_crop(keypoints.size)
+    if look is not None:
+        to_head = look @ to_head
     views: list[tuple[Photo, Matrix]] = [(h.photo, head_frame(h.pose) @ to_head) for h in heads]
     out = keypoints(views, coarse=coarse)  # points (heads, 2, 2) in the crop; logit (heads, 1)
     shortest_px = keypoints.size.width / 8  # points this close together say nothing of a head

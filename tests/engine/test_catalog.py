@@ -134,7 +134,8 @@ def test_reembedding_moves_crops_and_shipped_means(engine, tmp_path, other_model
     assert contents(catalog) == before
     moved = Engine(other_model, catalog.path, device="cpu")
     stored = next(entry.vector for _, entry in catalog.entries() if entry.individual == "calf")
-    assert np.dot(stored, moved.embed(photo(0, 1)).animals[0].vector) > 0.98
+    fresh, another_photo = (moved.embed(photo(0, take)).animals[0].vector for take in (1, 2))
+    assert 1 - np.dot(stored, fresh) < (1 - np.dot(another_photo, fresh)) / 4
     catalog.undo()
     assert first(Engine(catalog=catalog.path, device="cpu"), photo()) == "calf"
 

@@ -29,7 +29,7 @@ def figures(client, name, group=None, passports=False):
 def test_frames(client):
     found = figures(client, "frames.csv")["all"]
     assert (found["keypoints_within_0.2_d"], found["false_animals"]) == (1, 0)
-    assert found["keypoint_median_miss_d"] < 0.05
+    assert found["keypoint_median_miss_d"] < 0.048
     assert found["top_1"] >= 14 / 18
     assert found["top_5"] >= 16 / 18
 

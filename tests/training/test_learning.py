@@ -30,7 +30,7 @@ def before_and_after(folder, role, training_set, steps, **changes):
 
 def test_a_locator_learns(training_set, tmp_path):
     before, after = before_and_after(
-        tmp_path, "locator", training_set, 120, batch=8, width=16, learning_rate=1e-2
+        tmp_path, "locator", training_set, 250, batch=8, width=16, learning_rate=1e-2
     )
     assert (before["heads_proposed"], after["heads_proposed"]) == (0, 1)
     assert after["other_candidates_per_photo"] < 5

@@ -37,7 +37,7 @@ class Teacher:
         vectors = in_batches(network, network.unwhitened, crops)
         learnt = vectors[is_learnt]
         self._weight, self._bias = whitening(
-            learnt, learnt, owners[is_learnt], network.whiten.out_features
+            learnt, learnt, owners[is_learnt], network.whiten.out_features, for_newcomers=False
         )
         self.means = unit(sums_by_owner(self._whitened(vectors), owners))
         """(individuals, length)."""

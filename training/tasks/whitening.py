@@ -13,17 +13,19 @@ _SHRINKAGE = 1  # towards no whitening: there are few photos for so many dimensi
 
 
 def whitening(
-    vectors: Vector, varied: Vector, owners: Indices, length: int
+    vectors: Vector, varied: Vector, owners: Indices, length: int, *, for_newcomers: bool = True
 ) -> tuple[Vector, Vector]:
     """A weight (length, inputs) and a bias that damp the directions which say least of who it is.
 
     `vectors` are those of the training photos, and `varied` those of augmented copies. A network
     has learnt the photos themselves too well for them to show how one individual's photos differ.
+    Guessing only tells known individuals from strangers, which the full weight always suits.
     """
     mean = vectors.mean(axis=0)
     within = varied - sums_by_owner(vectors, owners)[owners] / np.bincount(owners)[owners, None]
     overall = vectors - mean
-    overall_weight = _OVERALL_WEIGHT * min(1, len(np.unique(owners)) / _MANY_INDIVIDUALS) ** 2
+    share = min(1, len(np.unique(owners)) / _MANY_INDIVIDUALS) if for_newcomers else 1
+    overall_weight = _OVERALL_WEIGHT * share**2
     covariance = (within.T @ within + overall_weight * overall.T @ overall) / len(vectors)
     variances, axes = np.linalg.eigh(covariance)
     typical = variances.sum() / min(vectors.shape)  # few photos span only so many directions
