@@ -39,6 +39,8 @@ def place_keypoints(keypoints: Stage, candidates: Sequence[Head], limits: Thresh
     Most candidates are foam, so the first pass makes do with the pixels that are decoded already.
     The second starts from the first one's key points, so it sees an aligned head.
     """
+    # The fainter ones could not reach the threshold, however sure this network were of them.
+    candidates = [each for each in candidates if each.score**_LOCATOR_WEIGHT >= limits.head]
     first = refine(keypoints, candidates, coarse=True)
     hopeful = [i for i, head in enumerate(first) if head.score >= limits.head**_FIRST_PASS_POWER]
     second = _settled(keypoints, [first[i] for i in hopeful])
