@@ -26,6 +26,7 @@ from callosity.server import Client
 
 BATCHES = (1, 4, 16, 64)
 RACE_PHOTOS = {"cuda": 3000, "cpu": 60}  # a few seconds of each
+_SPARE_BYTES = 300_000_000  # enough for one photo of 24 MP, and not for a dozen survey frames
 
 
 def compare_backends(
@@ -89,6 +90,31 @@ def _checks(
     yield label | {"load": "alone"} | parity(alone, in_stream, threshold)
     photos = RACE_PHOTOS[backend.device.partition(":")[0]]
     yield label | {"load": "races"} | races(engine, requests, photos)
+    if backend.device.startswith("cuda"):
+        yield label | {"load": "out of memory"} | _short_of_memory(engine, requests, in_stream)
+
+
+def _short_of_memory(
+    engine: Engine, requests: Sequence[Request], expected: Sequence[Answer]
+) -> Row:
+    """A full batch, while PyTorch may take only a little more of the GPU than it holds."""
+    import torch
+
+    device = torch.device(engine.chain.backend.device).index or 0
+    copies = -(-engine.chain.backend.limits.photos // len(requests))
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved(device) + _SPARE_BYTES
+    before = torch.cuda.memory_stats(device)["num_ooms"]
+    total = torch.cuda.get_device_properties(device).total_memory
+    torch.cuda.set_per_process_memory_fraction(min(1.0, allowed / total), device)
+    try:
+        answers = engine.answer([*requests] * copies)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0, device)
+    if not (failures := torch.cuda.memory_stats(device)["num_ooms"] - before):
+        return {"skipped": "these photos are too small to run out of memory"}
+    threshold = engine.bundle.manifest.thresholds.head
+    return {"times": failures} | parity(answers, [*expected] * copies, threshold)
 
 
 def _broken(photo: Upload) -> list[Request]:

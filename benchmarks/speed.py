@@ -44,6 +44,12 @@ class Plan:
     callers: Sequence[int] = (8,)
     rates: Sequence[float] = ()
     """Photos a second, offered to a server."""
+    passports: bool = False
+    """The photos are crops, for a bundle that cannot find animals."""
+
+    @property
+    def options(self) -> dict[str, bool]:
+        return {"passport": True} if self.passports else {}
 
 
 def in_process(engine: Engine, plan: Plan) -> Iterator[Row]:
@@ -54,7 +60,7 @@ def over_grpc(
     client: Engine | Client, plan: Plan, server: ServerProcess | None = None
 ) -> Iterator[Row]:
     """Stages and memory are known only of a `server` that runs here."""
-    one = getattr(client, plan.chain)
+    one = partial(getattr(client, plan.chain), **plan.options)
     loads = _loads(client, plan) | _callers(lambda batch: one(batch[0]), plan)
     stages, pid = (server.stage_seconds, server.process.pid) if server else (dict, None)
     yield from _rows("gRPC", loads, stages, pid)
@@ -76,15 +82,18 @@ def over_http(server: ServerProcess, plan: Plan) -> Iterator[Row]:
 
     def binary_post(photo: Upload) -> Post:
         raw = inference.packed([photo.data])
-        text = json.dumps({"inputs": [_TENSOR | {"parameters": {"binary_data_size": len(raw)}}]})
+        tensor = _TENSOR | {"parameters": {"binary_data_size": len(raw)}}
+        text = json.dumps({"inputs": [tensor], "parameters": plan.options})
         return Post(path, text.encode() + raw, {JSON_LENGTH: str(len(text))})
 
+    query = "?passport=true" if plan.passports else ""
     posts: dict[str, Callable[[Upload], Post]] = {
-        "HTTP": lambda photo: Post(f"/v1/{plan.chain}", photo.data, {}),
+        "HTTP": lambda photo: Post(f"/v1/{plan.chain}{query}", photo.data, {}),
         "Open Inference, REST": binary_post,
     }
     if plan.chain == "identify":
-        posts["Wildbook"] = lambda photo: Post("/pipeline/", wildbook_body(photo), {})
+        call = "/extract/" if plan.passports else "/pipeline/"
+        posts["Wildbook"] = lambda photo: Post(call, wildbook_body(photo), {})
     for name, prepare in posts.items():
         with _posting(server.http) as post:
             yield from _interface(name, prepare, post, server, plan)
@@ -107,6 +116,8 @@ def _model_infer(server: ServerProcess, plan: Plan) -> Iterator[Row]:
         request = inference_pb2.ModelInferRequest(
             model_name=model, inputs=[_TENSOR], raw_input_contents=raw
         )
+        for name, value in plan.options.items():
+            request.parameters[name].bool_param = value
         return request.SerializeToString()
 
     with grpc.insecure_channel(server.grpc, [("grpc.enable_http_proxy", 0)]) as channel:
@@ -153,7 +164,10 @@ def _posting(address: str) -> Iterator[Callable[[Post], None]]:
 
 
 def _loads(target: Engine | Client, plan: Plan) -> Loads:
-    one, many = getattr(target, plan.chain), getattr(target, f"{plan.chain}_many")
+    one, many = (
+        partial(getattr(target, verb), **plan.options)
+        for verb in (plan.chain, f"{plan.chain}_many")
+    )
     for photo in plan.photos[:8]:  # warm up
         one(photo)
     return {

@@ -70,6 +70,7 @@ def bench(
     from callosity.benchmarks.run import Bench
     from callosity.cli.identify import find_photos
     from callosity.engine.backends.diagnosis import cpu_kind
+    from callosity.engine.bundles.bundle import Bundle
 
     chain = options.chain_of(models, segment=segment)
     modes = backends + overload + faults + search + features + bool(peers)
@@ -84,7 +85,10 @@ def bench(
     note(f"timing {len(photos)} {'photos' if paths else 'drawn photos'}")
     note(f"on {cpu_kind()}")
     callers = callers or ([2, 4, 8, 16] if plot else [8])
-    plan = speed.Plan(photos, seconds, chain, callers, rate or ())
+    are_crops = chain == "identify" and not Bundle(models).finds_animals
+    if are_crops and modes > search:
+        raise BadParameter("a bundle with no locator is timed only on crops, with no other mode")
+    plan = speed.Plan(photos, seconds, chain, callers, rate or (), are_crops)
     benchmarks = Bench(plan, models, backend, device)
     if backends:
         options.require("Comparing backends", "gpu", "torch", "torchvision", "onnx")

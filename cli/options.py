@@ -36,7 +36,8 @@ AllRegions = Annotated[
     bool, Option("--all", help="Give every connected area, not only each class's largest.")
 ]
 Models = Annotated[
-    Path | None, Option(metavar="DIR", help="A bundle, in place of the shipped one.")
+    Path | None,
+    Option(metavar="DIR", help="A bundle's folder, or a shipped one's name, such as beluga."),
 ]
 CatalogFile = Annotated[
     str | None,  # as a Path, a URL would lose a slash

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from callosity.cli import options
 from callosity.cli.identify import find_photos
@@ -22,6 +22,10 @@ def segment(
     overlays: Annotated[
         Path | None, Option(metavar="DIR", help="Save each photo with its heat and regions here.")
     ] = None,
+    crops: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Save each photo's largest region here, to train on."),
+    ] = None,
     server: options.Server = None,
     backend: options.Backend = "auto",
     device: options.Device = "auto",
@@ -30,25 +34,35 @@ def segment(
     """Show which pixels of photos are the animal, or which individual."""
     from callosity.engine import PhotoError, SegmentRequest
     from callosity.engine.files import save
+    from callosity.engine.identify.region_crops import region_crop
     from callosity.engine.images.folders import mirrored
 
-    photos = find_photos(paths, masks, overlays)
+    photos = find_photos(paths, masks, overlays, crops)
     places = {
         kind: mirrored(photos, paths, folder, suffix)
         for kind, folder, suffix in (("mask", masks, ".png"), ("overlay", overlays, ".jpg"))
         if folder
     }
+    if crops and overlays and crops.resolve() == overlays.resolve():
+        raise BadParameter("it needs another folder than --overlays", param_hint="--crops")
+    crop_places = mirrored(photos, paths, crops, ".jpg") if crops else {}
     requests = (
-        SegmentRequest(photo, threshold, min_area, all_regions, bool(masks), bool(overlays))
+        SegmentRequest(
+            photo, threshold, min_area, all_regions, bool(masks or crops), bool(overlays)
+        )
         for photo in photos
     )
     failed = False
     with options.open_target(models, None, backend, device, server, "segment") as target:
         answers = tracked(target.segment_many(requests), len(photos), "Segmenting")
         for answer, photo in zip(answers, photos, strict=True):
-            failed |= isinstance(answer, PhotoError)
-            for kind in () if isinstance(answer, PhotoError) else places:
-                save(places[kind][photo], getattr(answer, kind))
+            if isinstance(answer, PhotoError):
+                failed = True
+            else:
+                for kind, own in places.items():
+                    save(own[photo], getattr(answer, kind))
+                if crops and (crop := region_crop(photo, answer)):
+                    save(crop_places[photo], crop)
             print_answer(answer, as_json=as_json)
     raise Exit(int(failed))
 

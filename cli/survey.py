@@ -41,6 +41,10 @@ def survey(
     catalog: options.CatalogFile = None,
     where: options.Where = None,
     passports: options.Passports = False,
+    boxes: Annotated[
+        Path | None,
+        Option(metavar="LABELS", help="Your own detector's boxes, in place of a search."),
+    ] = None,
     segment: options.Segment = False,
     threshold: options.Threshold = None,
     min_area: options.MinArea = None,
@@ -83,7 +87,9 @@ def survey(
     as_json: options.Json = False,
 ) -> None:
     """Work through a flight's or a season's photos, and write tables, a map and a report."""
+    from callosity.engine.bundles.bundle import SHIPPED, SHIPPED_SEGMENTER
     from callosity.engine.errors import UsageError
+    from callosity.survey.boxes import Boxes
     from callosity.survey.clocks import Corrections
     from callosity.survey.cluster import on_ray
     from callosity.survey.finders import Finder
@@ -93,19 +99,26 @@ def survey(
 
     if watch and (ray or forget_missing):
         raise BadParameter("it cannot be used with --ray or --forget-missing", param_hint="--watch")
+    chain = options.chain_of(models, segment=segment)
+    if boxes and (watch or passports or chain == "segment"):
+        raise BadParameter(
+            "it cannot be used with --watch, --passports or the segment chain", param_hint="--boxes"
+        )
     if ray:
         options.require("A cluster", "ray", "ray")
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder")
     corrections = Corrections.read(clock or (), timezone, track or ())
+    given = Boxes(boxes, folder) if boxes else None
     here = ("onnxruntime", "cpu") if ray else (backend, device)  # the driver searches no photo
-    engine = options.open_engine(models, catalog, *here, options.chain_of(models, segment=segment))
+    engine = options.open_engine(models, catalog, *here, chain)
     method = Method(threshold, min_area, all_regions, fps, passports)
     names = read_watch_list(watch_list, Finder.of(engine, method).names()) if watch_list else ()
-    species = species or ("" if models else "Eubalaena glacialis")
-    wildbook = WildbookFacts(species, location_id, ia_class)
+    if not species and engine.chain.bundle.folder in {SHIPPED, SHIPPED_SEGMENTER}:
+        species = "Eubalaena glacialis"
+    wildbook = WildbookFacts(species or "", location_id, ia_class)
     settings = Settings(method, gap, names, tuple(where or ()), wildbook)
-    with closing(Survey(engine, folder, out, settings, corrections)) as job:
+    with closing(Survey(engine, folder, out, settings, corrections, given)) as job:
         show = partial(_print_json if as_json else _print_lines, job)
         if watch:
             _watch(job, show)

@@ -93,7 +93,17 @@ def train(
         float | None, Option(help="The share of the photos to set aside.")
     ] = None,
     mirror: Annotated[
-        bool | None, Option(help="Let the identifier use mirror images.  [default: no]")
+        bool | None, Option(help="Let the identifier use mirror images.  [default: with --crops]")
+    ] = None,
+    pooling: Annotated[
+        str | None, Option(help="The identifier's: strips or whole.  [default: whole with --crops]")
+    ] = None,
+    marks: Annotated[
+        bool | None, Option(help="See only small marks, and no colour.  [default: with --crops]")
+    ] = None,
+    rostrum: Annotated[
+        bool | None,
+        Option(help="Bend examples as a right whale's head bends.  [default: without --crops]"),
     ] = None,
     splice: Annotated[
         float | None, Option(help="The share of the identifier's examples joined from two heads.")
@@ -134,6 +144,9 @@ def train(
         "drop_path": drop_path,
         "validation": validation,
         "mirror": mirror,
+        "pooling": pooling,
+        "marks": marks,
+        "rostrum": rostrum,
         "splice": splice,
         "augment": augment,
         "architecture": architecture,

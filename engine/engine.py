@@ -39,10 +39,10 @@ _Chain = TypeVar("_Chain", IdentifyChain, SegmentChain)
 class Engine(Identifying, Segmenting):
     """Runs a chain in this process. Threads may share one.
 
-    `models` is a bundle's folder, and the engine then has that bundle's chain. Without it, the
-    engine has both, from the shipped right whale bundles. `catalog` is a catalog's file or
-    PostgreSQL URL, in place of the bundle's own. What belongs to a chain that it lacks raises
-    `UsageError`.
+    `models` is a bundle's folder or a shipped one's name, and the engine then has that bundle's
+    chain. Without it, the engine has both, from the shipped right whale bundles. `catalog` is a
+    catalog's file or PostgreSQL URL, in place of the bundle's own. What belongs to a chain that it
+    lacks raises `UsageError`.
 
     If `reembed` moves the catalog to another model, a running engine goes on with the vectors of
     its own. A new one is refused, unless `outlive_move` lets it do the same.

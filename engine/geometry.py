@@ -72,11 +72,44 @@ class TurnedBox(NamedTuple):
     theta: float = 0
     """In radians."""
 
+    @classmethod
+    def around(
+        cls, centre: ArrayLike, width: float, height: float, theta: float = 0
+    ) -> "TurnedBox":
+        x, y = np.asarray(centre).tolist()
+        return cls(x - (width - 1) / 2, y - (height - 1) / 2, width, height, theta)
+
+    @classmethod
+    def showing(cls, window: Window, from_head: Matrix) -> "TurnedBox":
+        """The box whose `frame` for this window is `from_head`."""
+        (a, b, x), (c, d, y), _ = (from_head @ window.from_crop(Size(1, 1))).tolist()
+        box = cls.around((x, y), math.hypot(a, c), math.hypot(b, d), math.atan2(c, a))
+        return cls(*(round(value, 9) for value in box))  # whole pixels must come back whole
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.x + (self.width - 1) / 2, self.y + (self.height - 1) / 2
+
+    def lying(self) -> "TurnedBox":
+        """The same pixels, with the longer side as the width. The top becomes the right end."""
+        if self.height <= self.width:
+            return self
+        return self.around(self.centre, self.height, self.width, self.theta - math.pi / 2)
+
+    def size(self, longest_px: float = math.inf) -> Size:
+        """Of a crop of it with the photo's detail, or less where that would be too long."""
+        scale = min(1, longest_px / max(self.width, self.height))
+        return Size(max(1, round(scale * self.width)), max(1, round(scale * self.height)))
+
+    def view(self, size: Size) -> Matrix:
+        """The view that shows it in a crop of `size`."""
+        return self.frame(crop_window(size))
+
     def frame(self, window: Window) -> Matrix:
         """The matrix from the head frame to the photo, if the box shows this window of a head."""
-        x, y = self.x + (self.width - 1) / 2, self.y + (self.height - 1) / 2
+        to_photo = similarity(1, self.theta, *self.centre)
         from_middle = affine(self.width, 0, 0, 0, self.height, 0)
-        return similarity(1, self.theta, x, y) @ from_middle @ invert(window.from_crop(Size(1, 1)))
+        return to_photo @ from_middle @ invert(window.from_crop(Size(1, 1)))
 
     def upright(self) -> list[float]:
         """x, y, width and height of the upright box around it."""

@@ -9,17 +9,26 @@ import numpy as np
 
 from callosity.engine.backends.choice import OPTIONS, load_bundle
 from callosity.engine.backends.onnx_cpu import CpuNetwork
-from callosity.engine.bundles.bundle import DECOYS_FILE, Bundle
+from callosity.engine.bundles.bundle import DECOYS_FILE, FACING_FILE, Bundle
 from callosity.engine.bundles.manifest import Anatomy, NetworkSpec, Role
 from callosity.engine.errors import UsageError
 from callosity.engine.identify.chain import IdentifyChain
-from callosity.engine.labels.reader import read_labels
+from callosity.engine.labels.reader import Label, read_labels
 from callosity.export import onnx_file, parity
 from callosity.export.catalog import decoys, write_catalog
 from callosity.export.crops import real_crops
+from callosity.export.facing import fit_facing
 from callosity.export.golden import golden_sample
-from callosity.export.writing import Exported, new_bundle, require_free, sealed, write_networks
+from callosity.export.writing import (
+    Exported,
+    borrowed,
+    new_bundle,
+    require_free,
+    sealed,
+    write_networks,
+)
 from callosity.training.checkpoint import Checkpoint, checkpoint_path
+from callosity.training.data.laying import laid_flat
 from callosity.training.data.training_set import TrainingSet
 from callosity.training.job import LabelFiles
 from callosity.training.models.identify import NETWORKS
@@ -66,7 +75,7 @@ def export_run(
         checkpoints,
         training_set,
         out,
-        known=[(label.individual, label.image) for label in known],
+        known=known,
         base=None if base is None else Bundle(None if base == "shipped" else base),
         **facts,
     )
@@ -79,20 +88,20 @@ def export_bundle(
     *,
     name: str,
     precision: Precision = "fp16",
-    known: Sequence[tuple[str, Path]] = (),
+    known: Sequence[Label] = (),
     base: Bundle | None = None,
     origin: str = "",
     licence: str = "",
 ) -> dict[Role, dict[str, float]]:
     """Write the bundle, and return each network's parity with PyTorch.
 
-    `known` are the (individual, passport) pairs of its own catalog. `base` supplies the networks
+    `known` are the named passports of its own catalog. `base` supplies the networks
     that have no checkpoint.
     """
     require_free(out)
-    if base and base.imported:
-        raise UsageError(f"{base.folder} was imported, and cannot be the base of another bundle")
-    networks = {role: _borrowed(base, role) for role in base.manifest.networks} if base else {}
+    if base and (base.imported or "segmenter" in base.manifest.networks):
+        raise UsageError(f"{base.folder} was imported or joined, so it cannot be another's base")
+    networks = {role: borrowed(base, role) for role in base.manifest.networks} if base else {}
     facts: dict[str, Any] = base.manifest.model_dump() if base else {"chain": "identify"}
     if "segmenter" in checkpoints:
         if len(checkpoints) > 1 or base or known:
@@ -105,17 +114,34 @@ def export_bundle(
         }
     else:
         facts["anatomy"] = _anatomy(checkpoints, base)
+    own = checkpoints.get("identifier")
+    if either_way := own is not None and dict(own.recipe)["either_way"]:
+        training_set = laid_flat(training_set)
     for role, checkpoint in checkpoints.items():
         networks[role] = _export_network(checkpoint, training_set, precision)
+        if (
+            "calibration" in checkpoint.fitted
+        ):  # it is fitted whole, and nothing of the base's holds
+            facts.pop("calibration", None)
         facts |= {key: facts.get(key, {}) | values for key, values in checkpoint.fitted.items()}
     facts |= {"name": name, "origin": origin, "licence": licence}
+    if either_way or "days_weight" in facts.get("calibration", {}):
+        facts["format_version"] = 2
     facts["networks"] = {role: network.spec for role, network in networks.items()}
 
     with new_bundle(out) as folder:
         write_networks(folder, networks)
         load_bundle(sealed(folder, facts), "onnxruntime", "cpu")
+        if base and own is None and base.facing is not None:
+            np.save(folder / FACING_FILE, base.facing)
+        if either_way:
+            stage = _chain(folder).stages["identifier"]
+            np.save(
+                folder / FACING_FILE, fit_facing(stage, training_set, facts["anatomy"].passport)
+            )
+            sealed(folder, facts)
         if "identifier" in networks:
-            chain = IdentifyChain(load_bundle(Bundle(folder), "onnxruntime", "cpu"))
+            chain = _chain(folder)
             kept = None if "identifier" in checkpoints else base  # whose vectors still hold
             write_catalog(chain, known, kept)
             if kept:
@@ -129,6 +155,10 @@ def export_bundle(
             if option.backend == "tensorrt" and option.obstacle() is None:
                 option.open(bundle)  # builds its plans now, and not at the server's first start
     return {role: networks[role].parity for role in checkpoints}
+
+
+def _chain(folder: Path) -> IdentifyChain:
+    return IdentifyChain(load_bundle(Bundle(folder), "onnxruntime", "cpu"))
 
 
 def _export_network(
@@ -162,10 +192,6 @@ def _export_network(
         recipe=recipe.model_dump(mode="json", exclude=_SAID_ELSEWHERE),
     )
     return Exported(onnx, spec, (golden_crops, golden_outputs), figures)
-
-
-def _borrowed(base: Bundle, role: Role) -> Exported:
-    return Exported(base.network(role), base.manifest.networks[role], base.golden(role), {})
 
 
 def _anatomy(checkpoints: dict[Role, Checkpoint], base: Bundle | None) -> Anatomy:

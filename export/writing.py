@@ -34,6 +34,11 @@ class Exported:
     parity: dict[str, float]
 
 
+def borrowed(bundle: AnyBundle, role: Role) -> Exported:
+    """One of another bundle's networks, as it is."""
+    return Exported(bundle.network(role), bundle.manifest.networks[role], bundle.golden(role), {})
+
+
 def require_free(out: Path) -> None:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} exists already")

@@ -13,9 +13,10 @@ from callosity.engine.errors import PhotoError, UsageError
 from callosity.engine.geometry import Pose, Size
 from callosity.engine.identify.embedding import EmbeddedHead, EmbeddedPhoto
 from callosity.engine.identify.gallery import Gallery
-from callosity.engine.images.reading import Source, Upload
+from callosity.engine.images.reading import PhotoFile, Source, Upload
 from callosity.engine.request import DEFAULT_TOP, Request, SegmentRequest
 from callosity.engine.segment.chain import Segmented
+from callosity.survey.boxes import box_requests
 from callosity.survey.results import Finding, Result, failed
 from callosity.survey.settings import Method
 
@@ -88,12 +89,14 @@ class HeadFinder(Finder):
             raise UsageError("--threshold, --min-area and --all are for the segment chain")
         self._chain, self.catalog = engine.identifier, engine.catalog
         manifest = self._chain.bundle.manifest
-        passports = method.passports or "locator" not in manifest.networks
+        passports = method.passports or not self._chain.bundle.finds_animals
         super().__init__(engine, replace(method, passports=passports))
         self._anatomy = manifest.anatomy
         self.match_cosine = manifest.calibration.unknown_logit / manifest.calibration.scale
 
     def complete(self, results: Sequence[Result], photos: Sequence[Source]) -> list[Result]:
+        if results and results[0].job.boxes is not None:  # then all of a survey's jobs have some
+            return list(map(self._in_boxes, results, photos))
         passport = self.method.passports
         requests = [Request(photo, passport=passport, keep_pictures=True) for photo in photos]
         return list(map(self._completed, results, self._chain.run(requests)))
@@ -125,6 +128,16 @@ class HeadFinder(Finder):
             return failed(result, photo)
         scene = next(iter(photo.pictures), None)
         return replace(result, size=photo.size, findings=self._findings(photo), scene=scene)
+
+    def _in_boxes(self, result: Result, photo: Source) -> Result:
+        file, parts = PhotoFile.open(photo), []
+        for seen in self._chain.run(box_requests(file, result.job.boxes or ())):
+            if isinstance(seen, PhotoError):
+                return failed(result, seen)
+            parts.append(seen)
+        findings = [finding for seen in parts for finding in self._findings(seen)]
+        scene = parts[0].pictures[0] if parts else None
+        return replace(result, size=file.size, findings=findings, scene=scene)
 
     def _findings(self, photo: EmbeddedPhoto) -> list[Finding]:
         return [

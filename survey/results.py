@@ -14,7 +14,16 @@ from callosity.engine.arrays import Vector
 from callosity.engine.bundles.manifest import Anatomy
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.files import printable
-from callosity.engine.geometry import UNIT_POSE, Box, Matrix, Pose, Size, bounding_box, transform
+from callosity.engine.geometry import (
+    UNIT_POSE,
+    Box,
+    Matrix,
+    Pose,
+    Size,
+    TurnedBox,
+    bounding_box,
+    transform,
+)
 from callosity.engine.identify.crops import Crop
 from callosity.engine.identify.embedding import EmbeddedHead
 from callosity.engine.images.metadata import Metadata
@@ -51,6 +60,8 @@ class Job:
     """The file's path under the survey's folder, with forward slashes."""
     stamp: Stamp
     done_frames: Collection[int] = ()
+    boxes: Sequence[TurnedBox] | None = None
+    """The user's own, in place of a search."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from callosity.engine import Engine
 from callosity.engine.errors import UsageError
+from callosity.engine.files import printable
 from callosity.engine.images.folders import PHOTO_SUFFIXES, Listing, list_photos
 from callosity.survey import video
+from callosity.survey.boxes import Boxes, boxes_key
 from callosity.survey.clocks import Corrections
 from callosity.survey.decisions.enrolling import place_of
 from callosity.survey.finders import Finder
@@ -43,13 +45,14 @@ class Survey:
         out: Path,
         settings: Settings | None = None,
         corrections: Corrections | None = None,
+        boxes: Boxes | None = None,
     ) -> None:
         is_new = out.is_dir() and not (out / schema.FILE).exists()
         is_inside = out.resolve().is_relative_to(folder.resolve())
         if folder.resolve() == out.resolve() or (is_new and is_inside and _listing(out).photos):
             raise UsageError(f"{out} holds photos: give the results a folder of their own")
         self.folder, self.out = Path(os.path.abspath(folder)), Path(os.path.abspath(out))
-        self.corrections = corrections or Corrections()
+        self.corrections, self.boxes = corrections or Corrections(), boxes
         settings = settings or Settings()
         self.finder = finder = Finder.of(engine, settings.method)
         finder.ranker(settings.where)  # a faulty condition is named now, not after the work
@@ -88,6 +91,8 @@ class Survey:
         inventory = self.inventory()
         if not (inventory.files or self.book.journal.row("SELECT 1 FROM files")):
             raise UsageError(f"there are no photos or videos in {self.folder}")
+        if self.boxes and (videos := list(filter(video.is_video, inventory.files))):
+            raise UsageError(f"boxes can mark only photos, and {printable(videos[0])} is a video")
         self.corrections.check(inventory.files)
         self.note_absences(inventory.files)
         return inventory, self.pending(inventory.files)
@@ -113,7 +118,7 @@ class Survey:
             yield result
 
     def record(self, result: Result) -> None:
-        key = self._key(result.job.name)
+        key = self._key(result.job)
         recording.record(self.book.journal, result, self.folder, key, self.finder.model)
 
     def finish(self) -> Summary:
@@ -128,6 +133,8 @@ class Survey:
         if video.is_video(job.name):
             sums = filter(None, map(checksums, video.sidecars(path)))
             self._sidecar_keys[job.name] = "".join(f"+{each.crc32:08x}" for each in sums)
+        elif self.boxes:
+            job = replace(job, boxes=self.boxes.of(path))
         file, is_listed = places.at(journal, path, job) or (None, False)
         file = file or places.by_content(journal, path, job.stamp.size)
         if file is None:
@@ -135,13 +142,13 @@ class Survey:
         if not is_listed:
             with journal.writing() as db:
                 places.add(db, file, path, job)
-        done = places.done_frames(journal, file, self._key(job.name))
+        done = places.done_frames(journal, file, self._key(job))
         return None if done is None else replace(job, done_frames=done)
 
-    def _key(self, name: str) -> str:
-        if video.is_video(name):
-            return self._video_key + self._sidecar_keys.get(name, "")
-        return self._photo_key
+    def _key(self, job: Job) -> str:
+        if video.is_video(job.name):
+            return self._video_key + self._sidecar_keys.get(job.name, "")
+        return self._photo_key + ("" if job.boxes is None else boxes_key(job.boxes))
 
 
 def _stamp(path: Path) -> Stamp:

@@ -13,10 +13,12 @@ from callosity.training import run
 from callosity.training.checkpoint import Checkpoint, checkpoint_path
 from callosity.training.data.training_set import TrainingSet
 from callosity.training.loop import Progress
-from callosity.training.planning import for_whole_crops, plan
+from callosity.training.planning import CROPS, for_whole_crops, plan
 from callosity.training.recipe import Recipe, SegmenterRecipe
 from callosity.training.start import Start
 from callosity.training.tasks.segmenter import with_classes
+
+_OF_CROPS = {"size", "window", "anatomy", "either_way", "pooling", "marks", "rostrum", "mirror"}
 
 
 @dataclass(frozen=True)
@@ -127,13 +129,30 @@ class Job:
             {k: v for k, v in self.changes.items() if v is not None},
             self._start(first),
         )
-        if crops := self.labels.crops:
-            images = [label.image for label in read_labels([crops], (), self.labels.splits)]
-            changes |= for_whole_crops(images, changes.get("size", start and start.recipe.size))
+        if self.labels.crops:
+            changes = self._for_crops(self.labels.crops, changes, start)
         anatomy = dict(plan(first, changes, start).anatomy)
         if self.keypoints:
             anatomy["keypoints"] = self.keypoints
         return changes | {"anatomy": plan(first, {"anatomy": anatomy}).anatomy}
+
+    def _for_crops(
+        self, crops: Path, changes: dict[str, Any], start: Start | None
+    ) -> dict[str, Any]:
+        """A run that is resumed keeps its shape, and so does a student of one."""
+        saved = checkpoint_path(self.out, "identifier")
+        earlier = [teacher.recipe for teacher in self._teachers[:1]]
+        if saved.exists():
+            earlier = [Checkpoint.load(saved).recipe]
+        if earlier:
+            kept = {name: value for name, value in earlier[0] if name in _OF_CROPS}
+            size = changes.get("size", kept["size"])
+            is_same = sorted(size) == sorted(kept["size"])
+            return kept | changes | {"size": kept["size"] if is_same else size}
+        images = [label.image for label in read_labels([crops], (), self.labels.splits)]
+        shape = for_whole_crops(images, changes.get("size", start and start.recipe.size))
+        defaults = {"rostrum": False} if start else CROPS
+        return defaults | shape | changes | {"size": shape["size"]}
 
     def _recipe(self, role: Role, changes: Mapping[str, Any], training_set: TrainingSet) -> Recipe:
         """That of the last round. A run that is resumed keeps the defaults that it began with."""

@@ -94,6 +94,14 @@ class IdentifierRecipe(Recipe):
     """How strongly its examples are rolled, rippled, sprayed and blurred."""
     length: int = Field(default=640, ge=16, le=1536, multiple_of=2)
     """Of an embedding. 384 costs newcomers a point of top-1, and Wildbook takes up to 1536."""
+    pooling: Literal["strips", "whole"] = "strips"
+    """Strips need an input that key points aligned. Crops that slide along the body are pooled."""
+    marks: bool = False
+    """Whether it sees only small marks and edges, and neither colour nor shading."""
+    rostrum: bool = True
+    """Whether its examples are bent as a right whale's arched rostrum is, seen from a side."""
+    either_way: bool = False
+    """Whether crops are laid flat and turned to face one way, however they were saved."""
     teachers: tuple[str, ...] = ()
     """The backbones of the networks whose answers it learns to give."""
 
@@ -112,10 +120,18 @@ class SegmenterRecipe(Recipe):
     """How many individuals a recogniser learns to tell apart. Other segmenters have none."""
     mirror: bool = False
     """Whether a recogniser also learns from mirror images, as other individuals."""
+    marks: bool = False
+    """Whether it sees only small marks and edges, and neither colour nor shading."""
     crop_px: int = Field(default=480, ge=64, le=2048, multiple_of=32)
+    """The side of its examples. Those of an oblong input have that input's size."""
     turn_degrees: float = Field(default=45, ge=0, le=180)
     threshold: Probability | None = None
     """By default it is picked on the photos set aside."""
+
+    @property
+    def is_oblong(self) -> bool:
+        """Then its photos are crops, each filled by one animal."""
+        return self.size.width != self.size.height
 
 
 RECIPES: dict[Role, type[Recipe]] = {

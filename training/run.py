@@ -29,7 +29,7 @@ TASKS: dict[Role, Callable[[Any, TrainingSet], Task]] = {
     "identifier": IdentifierTask,
     "segmenter": segmenter_task,
 }
-SAME_AS_TEACHERS = ("size", "window", "mirror")
+SAME_AS_TEACHERS = ("size", "window", "mirror", "pooling")
 """The parts of its recipe that a student shares with its teachers."""
 _TYPICAL_CROPS = 64  # enough for the statistics of a batch norm
 

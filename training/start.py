@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from callosity.engine.arrays import Pixels
 from callosity.engine.backends.graph import constants_of, fp32_graph
-from callosity.engine.bundles.bundle import MANIFEST_FILE, Bundle, SegmentBundle
+from callosity.engine.bundles.bundle import MANIFEST_FILE, Bundle, SegmentBundle, bundle_folder
 from callosity.engine.bundles.manifest import Manifest, Role
 from callosity.engine.errors import UsageError
 from callosity.training.checkpoint import Checkpoint, checkpoint_path, current_name
@@ -29,8 +29,9 @@ class Start:
 
     @classmethod
     def open(cls, place: str, role: Role) -> "Start":
-        """`place` is a run's or a bundle's folder, or "shipped"."""
-        if place != "shipped" and not Path(place, MANIFEST_FILE).exists():
+        """`place` is a run's or a bundle's folder, a shipped bundle's name, or "shipped"."""
+        is_run = checkpoint_path(Path(place), role).exists()
+        if place != "shipped" and (is_run or not (bundle_folder(place) / MANIFEST_FILE).exists()):
             path = checkpoint_path(Path(place), role)
             if role == "segmenter" and not path.exists():
                 for other in _LEND_BACKBONES:
@@ -55,7 +56,7 @@ class Start:
     @classmethod
     def _backbone_of(cls, earlier: Checkpoint) -> "Start":
         """A recogniser can begin with an identifier's backbone, and others with a locator's."""
-        kept = earlier.recipe.model_dump(include={"backbone", "mirror", "drop_path"})
+        kept = earlier.recipe.model_dump(include={"backbone", "mirror", "marks", "drop_path"})
         weights = {
             f"body.{name}": value
             for name, value in earlier.weights.items()

@@ -76,6 +76,7 @@ def _unsqueeze(x: Tensor, axes: list[int]) -> Tensor:
 
 
 OPERATORS: dict[str, Callable[..., Tensor]] = {
+    "Abs": torch.abs,
     "Add": torch.add,
     "AveragePool": partial(_pool, F.avg_pool2d),
     "BatchNormalization": lambda x, scale, bias, mean, variance, epsilon=1e-5, **_: F.batch_norm(
@@ -98,6 +99,8 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "MatMul": torch.matmul,
     "MaxPool": partial(_pool, F.max_pool2d),
     "Mul": torch.mul,
+    "Neg": torch.neg,
+    "Pow": torch.pow,
     "ReduceMax": partial(_reduce, torch.amax),
     "ReduceMean": partial(_reduce, torch.mean),
     "ReduceSum": partial(_reduce, torch.sum),

@@ -24,9 +24,10 @@ from callosity.engine.bundles.manifest import (
     faults,
 )
 from callosity.engine.errors import BundleError, UsageError
+from callosity.engine.geometry import Window
 
 MANIFEST_FILE, GOLDEN_FILE, CATALOG_FILE = "manifest.json", "golden.npz", "catalog.sqlite"
-DECOYS_FILE = "decoys.npy"
+DECOYS_FILE, FACING_FILE = "decoys.npy", "facing.npy"
 INPUT = "crops"
 """The name of every network's one input."""
 SHIPPED = Path(__file__).parent / "shipped" / "right-whale"
@@ -44,7 +45,7 @@ class AnyBundle:
     """The network that gives the answer."""
 
     def __init__(self, folder: Folder | None = None) -> None:
-        self.folder = self._shipped if folder is None else Path(folder)
+        self.folder = self._shipped if folder is None else bundle_folder(folder)
         self.manifest = _read_manifest(self.folder)
         if not isinstance(self.manifest, self._kind):
             raise self.other_chain()
@@ -104,7 +105,31 @@ class Bundle(AnyBundle):
         """Typical embeddings (count, length) of photos that show no animal. There may be none."""
         if DECOYS_FILE not in self.manifest.checksums:
             return np.empty((0, self.vector_length), np.float32)
-        return np.asarray(np.load(io.BytesIO(self.read(DECOYS_FILE))), np.float32)
+        return self._array(DECOYS_FILE)
+
+    @cached_property
+    def facing(self) -> Vector | None:
+        """With this, crops and boxes may lie any way round: see `identify/facing.py`."""
+        return self._array(FACING_FILE) if FACING_FILE in self.manifest.checksums else None
+
+    @property
+    def has_keypoints(self) -> bool:
+        """Whether it has a locator and a key-point network."""
+        return "keypoints" in self.manifest.networks
+
+    @property
+    def finds_animals(self) -> bool:
+        """In whole photos. An identifier alone must be told where they are."""
+        return len(self.manifest.networks) > 1
+
+    @property
+    def boxed_window(self) -> Window:
+        """What a box shows of a head, where no key-point network looks into it."""
+        anatomy = self.manifest.anatomy
+        return anatomy.head if self.finds_animals else anatomy.passport
+
+    def _array(self, name: str) -> Vector:
+        return np.asarray(np.load(io.BytesIO(self.read(name))), np.float32)
 
 
 class SegmentBundle(AnyBundle):
@@ -114,8 +139,19 @@ class SegmentBundle(AnyBundle):
 
 def open_bundle(folder: Folder | None) -> Bundle | SegmentBundle:
     """A bundle of either chain; by default the shipped one that identifies."""
-    segments = folder is not None and _read_manifest(Path(folder)).chain == "segment"
+    segments = folder is not None and _read_manifest(bundle_folder(folder)).chain == "segment"
     return SegmentBundle(folder) if segments else Bundle(folder)
+
+
+def bundle_folder(models: Folder) -> Path:
+    """A shipped bundle goes by its name, unless that is the path of another bundle."""
+    folder = Path(models)
+    is_shipped = str(folder) in shipped_names() and not (folder / MANIFEST_FILE).exists()
+    return SHIPPED.with_name(str(folder)) if is_shipped else folder
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.parent.glob(f"*/{MANIFEST_FILE}"))
 
 
 def _read_manifest(folder: Path) -> BaseManifest:
@@ -123,7 +159,10 @@ def _read_manifest(folder: Path) -> BaseManifest:
     try:
         return MANIFEST.validate_json(path.read_bytes())
     except OSError as error:
-        raise BundleError(f"{folder} is not a bundle: {MANIFEST_FILE}: {error.strerror}") from error
+        raise BundleError(
+            f"{folder} is not a bundle: {MANIFEST_FILE}: {error.strerror}. "
+            f"The shipped ones are {', '.join(shipped_names())}"
+        ) from error
     except ValidationError as error:
         if any(fault["loc"][-1:] == ("format_version",) for fault in error.errors()):
             problem = f"is not of format {FORMAT_VERSION} or earlier: upgrade Callosity to read it"

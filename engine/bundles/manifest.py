@@ -17,7 +17,7 @@ from pydantic import (
 from callosity.engine.geometry import Size, Window
 
 FORMAT_VERSION = 2
-"""The newest. Only imported bundles need it: all others stay 1, for older releases to read."""
+"""The newest. A bundle that older releases can use rightly stays 1, for them to read."""
 
 Role: TypeAlias = Literal["locator", "keypoints", "identifier", "segmenter"]
 Interpolation: TypeAlias = Literal["opencv-linear", "pillow-bilinear", "pillow-bicubic"]
@@ -73,6 +73,8 @@ class Calibration(Record):
     clarity_weight: float = 0
     individuals: int = Field(default=1, ge=1)
     """The size of the catalog that it was fitted with."""
+    days_weight: float = Field(default=0, ge=0, exclude_if=lambda weight: not weight)
+    """Individuals that were seen on more days are likelier to be seen again. It needs format 2."""
 
 
 class SegmentThresholds(Record):
@@ -85,7 +87,7 @@ class SegmentThresholds(Record):
 
 
 class BaseManifest(Record):
-    format_version: int = Field(default=1, ge=1, le=1)
+    format_version: int = Field(default=1, ge=1, le=FORMAT_VERSION)
     name: str = Field(pattern=r"^[\w.-]+$")
     chain: str
     networks: dict[Role, NetworkSpec]
@@ -105,8 +107,8 @@ class SegmentManifest(BaseManifest):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if set(self.networks) != {"segmenter"} or len(set(self.networks["segmenter"].size)) > 1:
-            raise ValueError("a segment bundle has one network, a segmenter with a square input")
+        if set(self.networks) != {"segmenter"}:
+            raise ValueError("a segment bundle has one network, a segmenter")
         return self
 
 
@@ -120,6 +122,21 @@ class Manifest(BaseManifest):
     def _complete(self) -> Self:
         if set(self.networks) not in ({"identifier"}, {"locator", "keypoints", "identifier"}):
             raise ValueError("a bundle has an identifier, alone or with both other networks")
+        return self
+
+
+class JoinedManifest(Manifest):
+    """A segmenter finds the animals. Each region's turned box shows the anatomy's `head`."""
+
+    format_version: int = Field(default=2, ge=2, le=FORMAT_VERSION)
+    classes: tuple[str, ...] = Field(min_length=1)
+    """The segmenter's."""
+    regions: SegmentThresholds
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if set(self.networks) != {"segmenter", "identifier"}:
+            raise ValueError("a joined bundle has a segmenter and an identifier")
         return self
 
 
@@ -149,7 +166,7 @@ class Imported(Record):
 
 
 class ImportedManifest(Manifest):
-    format_version: int = Field(default=2, ge=2, le=2)
+    format_version: int = Field(default=2, ge=2, le=FORMAT_VERSION)
     imported: Imported
 
     @model_validator(mode="after")
@@ -165,13 +182,16 @@ class ImportedManifest(Manifest):
 def _kind(facts: Any) -> str:
     if not isinstance(facts, dict):
         return "identify"  # which then says what is wrong
-    return "imported" if "imported" in facts else str(facts.get("chain"))
+    if "imported" in facts:
+        return "imported"
+    return "joined" if "regions" in facts else str(facts.get("chain"))
 
 
 MANIFEST: TypeAdapter[Manifest | SegmentManifest] = TypeAdapter(
     Annotated[
         Annotated[Manifest, Tag("identify")]
         | Annotated[ImportedManifest, Tag("imported")]
+        | Annotated[JoinedManifest, Tag("joined")]
         | Annotated[SegmentManifest, Tag("segment")],
         Discriminator(_kind),
     ]

@@ -25,6 +25,11 @@ class Circumstances:
     def date(self) -> str:
         return self.time[:10]
 
+    @property
+    def occasion(self) -> str:
+        """Its day, or else its encounter. Photos of one occasion are much easier to match."""
+        return self.date or self.encounter
+
 
 @dataclass(frozen=True)
 class Facts:

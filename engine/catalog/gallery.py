@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
@@ -158,8 +158,8 @@ class LiveGallery:
             if latest == self._latest_change:
                 return
             names, self._stored_model = self._changed_names(db), live_model(db)
-            enrolled = self._read_vectors(db, names)
             profiles = _read_profiles(db, names) if version > 1 else {}
+            enrolled = self._read_vectors(db, names, profiles)
         if names is not None:
             enrolled |= {n: own for n, own in self._enrolled.items() if n not in names}
             profiles |= {n: own for n, own in self._profiles.items() if n not in names}
@@ -181,7 +181,9 @@ class LiveGallery:
         names = {name for (listed,) in changes for name in json.loads(listed)}
         return names if len(names) <= _MOST_NAMES else None
 
-    def _read_vectors(self, db: Connection, names: set[str] | None) -> dict[str, Enrolled]:
+    def _read_vectors(
+        self, db: Connection, names: set[str] | None, profiles: Mapping[str, Profile]
+    ) -> dict[str, Enrolled]:
         if self._stored_model in {"", self._model}:
             found = _by_name(db, _VECTORS, names)
         elif has_had(db, self._model):
@@ -192,7 +194,9 @@ class LiveGallery:
         for name, rows in found.items():
             vectors, photos, checksums = zip(*rows, strict=True)
             matrix = np.frombuffer(b"".join(vectors), "<f2").reshape(len(rows), -1)
-            enrolled[name] = Enrolled(matrix, photos, checksums)
+            sightings = profiles[name].sightings if name in profiles else ()
+            days = {sighting.date for sighting in sightings} - {""}
+            enrolled[name] = Enrolled(matrix, photos, checksums, max(1, len(days)))
         return enrolled
 
 

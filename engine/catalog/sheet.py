@@ -97,6 +97,19 @@ def read_enrolments(
     return enrolments
 
 
+def occasions_of(labels: Sequence[Label]) -> list[str]:
+    """Each label's day, or else its encounter. Days that cannot be read are still told apart."""
+    rows = [label.cells for label in labels]
+    try:
+        days = [time.isoformat() if time else "" for time in times_of_rows(rows)]
+    except LabelError:
+        return [row.get("date") or _first(row, ENCOUNTER_COLUMNS)[1] for row in rows]
+    return [
+        Circumstances(day, encounter=_first(row, ENCOUNTER_COLUMNS)[1]).occasion
+        for day, row in zip(days, rows, strict=True)
+    ]
+
+
 def unused_columns(
     labels: Sequence[Label], keypoints: Sequence[str], also_used: Iterable[str] = ()
 ) -> list[str]:

@@ -15,15 +15,18 @@ from callosity.engine.answers import (
     Ranking,
 )
 from callosity.engine.bundles.bundle import Bundle
+from callosity.engine.bundles.manifest import JoinedManifest
 from callosity.engine.errors import PhotoError
 from callosity.engine.geometry import bounding_box, transform
+from callosity.engine.identify.aligning import AlignedHead, as_requested, at_keypoints, in_box
 from callosity.engine.identify.checking import check_head
 from callosity.engine.identify.chips import ChipFile, as_chip
 from callosity.engine.identify.crops import cut_crops
-from callosity.engine.identify.embedding import EmbeddedHead, EmbeddedPhoto, align, embed
+from callosity.engine.identify.embedding import EmbeddedHead, EmbeddedPhoto, embed
 from callosity.engine.identify.gallery import Gallery
 from callosity.engine.identify.keypoints import place_keypoints
 from callosity.engine.identify.locating import locate
+from callosity.engine.identify.outlining import outlined
 from callosity.engine.identify.pictures import thumbnail
 from callosity.engine.identify.ranking import (
     Probabilities,
@@ -44,15 +47,32 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
     bundle: Bundle
 
     def process(self, requests: Mapping[Photo, Request]) -> dict[Photo, EmbeddedPhoto | PhotoError]:
-        """The steps that need no catalog. Most photos go round the loop once."""
-        stages, manifest = self.stages, self.bundle.manifest
-        search = Search(stages, requests if "locator" in stages else {})
-        while views := search.next_views():
-            candidates = locate(stages["locator"], views, manifest.thresholds)
-            search.add(place_keypoints(stages["keypoints"], candidates, manifest.thresholds))
-        passports = align(requests, search.heads(), manifest.anatomy)
-        heads = embed(stages["identifier"], passports, manifest.thresholds, self.bundle.decoys)
+        """The steps that need no catalog."""
+        found = self._by_keypoints(requests) or self._by_regions(requests)
+        passports = [*found, *as_requested(requests, self.bundle)]
+        heads = embed(self.stages["identifier"], passports, self.bundle)
         return {photo: self._result(photo, requests[photo], heads[photo]) for photo in requests}
+
+    def _by_keypoints(self, requests: Mapping[Photo, Request]) -> list[AlignedHead]:
+        """Most photos go round the loop once."""
+        stages, limits = self.stages, self.bundle.manifest.thresholds
+        search = Search(stages, requests if self.bundle.has_keypoints else {})
+        while views := search.next_views():
+            candidates = locate(stages["locator"], views, limits)
+            search.add(place_keypoints(stages["keypoints"], candidates, limits))
+        return at_keypoints(search.heads())
+
+    def _by_regions(self, requests: Mapping[Photo, Request]) -> list[AlignedHead]:
+        """In a joined bundle, the segmenter of Konovalov et al. (2018) takes their place."""
+        if not isinstance(manifest := self.bundle.manifest, JoinedManifest):
+            return []
+        photos = [
+            p for p, request in requests.items() if request.needs_search and request.box is None
+        ]
+        return [
+            in_box(photo, box, manifest.anatomy.head, self.bundle, score)
+            for photo, box, score in outlined(self.stages["segmenter"], photos, manifest)
+        ]
 
     def rank(self, photo: EmbeddedPhoto, gallery: Gallery) -> Identification:
         """The last step. A survey repeats it whenever its catalog changes."""
@@ -84,7 +104,7 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
 
     def prepare(self, request: Request, file: PhotoFile) -> PhotoFile:
         request.check_fit(file.size)
-        return file if "locator" in self.stages else as_chip(request, file, self.bundle)
+        return file if self.bundle.finds_animals else as_chip(request, file, self.bundle)
 
     def info(self) -> BundleInfo:
         manifest, backend = self.bundle.manifest, self.backend
@@ -103,8 +123,10 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
         crops, pictures = [], []
         if heads and (request.keep_crops or request.keep_pictures):
             window = request.passport_window(manifest.anatomy.passport)
-            poses = [head.pose for head in heads]
-            crops = cut_crops(imaging, photo, poses, window, fine=request.keep_crops)
+            if window is None and not self.bundle.has_keypoints and request.pose is None:
+                window = manifest.anatomy.passport
+            frames = [head.from_head for head in heads]
+            crops = cut_crops(imaging, photo, frames, window, fine=request.keep_crops)
         if request.keep_pictures and heads:
             pictures = [thumbnail(imaging, photo)]
         return EmbeddedPhoto(request, photo.file.size, heads, crops, pictures)
@@ -114,7 +136,7 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
     ) -> EmbeddedPhoto:
         crops, pictures = [], []
         if request.keep_crops or request.keep_pictures:
-            crops = [chip.crop(fine=request.keep_crops)]
+            crops = [chip.crop(heads[0].pose, fine=request.keep_crops)]
         if request.keep_pictures:
             imaging = self.backend.imaging
             pictures = [thumbnail(imaging, PhotoError.raised(imaging.decode([chip.whole])[0]))]
@@ -125,14 +147,15 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
         embedding = np.mean([head.embedding for head in heads], axis=0)
         clarity = np.mean([head.clarity for head in heads])
         calibration = self.bundle.manifest.calibration
-        probabilities = softmax(logits(gallery.cosines(embedding), clarity, calibration))
+        cosines = gallery.cosines(embedding)
+        probabilities = softmax(logits(cosines, clarity, calibration, gallery.days))
         return probabilities if heads[0].quality is Quality.GOOD else unsure(probabilities)
 
     def _detection(self, head: EmbeddedHead, photo: EmbeddedPhoto) -> Detection:
         anatomy = self.bundle.manifest.anatomy
         corners = transform(head.from_head, anatomy.head.corners())
         request = photo.request
-        if "locator" not in self.stages and request.needs_search and (given := request.turned_box):
+        if not self.bundle.has_keypoints and request.needs_search and (given := request.turned_box):
             x, y, width, height = given.upright()
             corners = np.array([(x, y), (x + width - 1, y + height - 1)])
         box = bounding_box(corners, photo.size)

@@ -27,11 +27,11 @@ def check_head(
     manifest: Manifest,
 ) -> PhotoError | None:
     """Why the head that a request gives cannot be one, if it cannot."""
+    if "keypoints" not in stages:  # all that such a bundle can tell is the likeness of a decoy
+        return _no_head(request, "of this species") if head.quality is Quality.DOUBTFUL else None
     if request.needs_search:
         is_head = head.score >= manifest.thresholds.head
         return None if is_head else _no_head(request, "in that box")
-    if "keypoints" not in stages:  # all that such a bundle can tell is the likeness of a decoy
-        return _no_head(request, "of this species") if head.quality is Quality.DOUBTFUL else None
     score, pose = _second_opinion(stages["keypoints"], photo, head.from_head)
     if request.passport:
         is_frame_sized = max(photo.file.size) > MAX_PASSPORT_PX

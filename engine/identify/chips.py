@@ -1,7 +1,7 @@
 """Chips: what a box shows of a photo, for a bundle that has no locator to find a head in it.
 
-They are cut as Wildbook's ml-service cuts them, rounding and blur included, since an imported
-network must give the vectors that Wildbook holds.
+For an imported network they are cut as Wildbook's ml-service cuts them, rounding and blur included,
+since it must give the vectors that Wildbook holds.
 """
 
 import math
@@ -16,7 +16,6 @@ from callosity.engine.arrays import Pixels
 from callosity.engine.bundles.bundle import Bundle
 from callosity.engine.bundles.manifest import Resizing
 from callosity.engine.geometry import (
-    UNIT_POSE,
     Matrix,
     Pose,
     Size,
@@ -28,7 +27,7 @@ from callosity.engine.geometry import (
     span,
     transform,
 )
-from callosity.engine.identify.crops import Crop
+from callosity.engine.identify.crops import Crop, cut_box
 from callosity.engine.images import pictures
 from callosity.engine.images.raster import Raster
 from callosity.engine.images.reading import PhotoFile
@@ -70,9 +69,10 @@ class ChipFile(PhotoFile):
     def to_stored(self) -> Matrix:
         return invert(self.from_head @ self.looked_at.from_crop(self.stored))
 
-    def crop(self, *, fine: bool) -> Crop:
-        """A `fine` one is lossless, and gives exactly the same vector again."""
-        pose, kept = transform(self.from_head, UNIT_POSE), self._kept
+    def crop(self, pose: Pose, *, fine: bool) -> Crop:
+        """Facing as `pose` does. A `fine` one is lossless, and gives the same vector again."""
+        is_reversed = (pose[0] - pose[1]) @ self.from_head[:2, 0] < 0
+        kept = self._kept[::-1, ::-1] if is_reversed else self._kept
         x, y = pose.mean(axis=0).tolist()
         data = pictures.png(kept[..., ::-1]) if fine else pictures.jpeg(kept)  # OpenCV writes BGR
         return Crop(self.sha256, (x, y, span(pose)), data, self.window)
@@ -93,10 +93,9 @@ class ChipFile(PhotoFile):
     @cached_property
     def _kept(self) -> Pixels:
         """The chip, or its resized copy where that is smaller: resizing again changes nothing."""
-        chip = _cut(self.whole, self.box)
         if self.resizing is None:
-            _, size = pictures.whole(Size(*chip.shape[1::-1]), _SPARE_DETAIL * max(self.stored))
-            return np.asarray(cv2.resize(chip, size, interpolation=cv2.INTER_AREA), np.uint8)
+            return cut_box(self.whole, self.box, _SPARE_DETAIL * max(self.stored))
+        chip = _cut(self.whole, self.box)
         is_smaller = chip[..., 0].size <= math.prod(_resized_size(chip, self.resizing))
         return chip if is_smaller else _resized(chip, self.resizing)
 
@@ -106,10 +105,10 @@ def as_chip(request: Request, file: PhotoFile, bundle: Bundle) -> PhotoFile:
     manifest, window = bundle.manifest, bundle.manifest.anatomy.passport
     if not (request.needs_search or bundle.imported):
         return file
-    if request.passport:
-        box: TurnedBox | None = TurnedBox(0, 0, *file.size)
-    else:
-        box = request.turned_box if request.pose is None else _around(request.pose, window)
+    box = TurnedBox(0, 0, *file.size) if request.passport else request.turned_box
+    if (pose := request.pose) is not None:
+        box = TurnedBox.showing(window, head_frame(pose))
+        box = TurnedBox.around(box.centre, *box.size(), box.theta)
     if box is None:
         takes = "passports, boxes and key points"
         raise request.refusal(
@@ -120,21 +119,13 @@ def as_chip(request: Request, file: PhotoFile, bundle: Bundle) -> PhotoFile:
         raise request.refusal(f"{sides.width} x {sides.height} px is too narrow to show an animal")
     if math.prod(sides) > _MOST_AREA * file.pixel_count:
         raise request.refusal(f"{sides.width} x {sides.height} px is far larger than the photo")
-    spec = manifest.networks["identifier"]
+    spec, box = manifest.networks["identifier"], box if bundle.facing is None else box.lying()
     facts = {each.name: getattr(file, each.name) for each in fields(PhotoFile)}
     facts |= {"stored": spec.size, "format": "chip", "is_plain_jpeg": False}
     resizing = bundle.imported.resizing if bundle.imported else None
     return ChipFile(
         **facts, whole=file, box=box, window=window, looked_at=spec.window, resizing=resizing
     )
-
-
-def _around(pose: Pose, window: Window) -> TurnedBox:
-    """The box that shows this window of the head at `pose`."""
-    x, y = transform(head_frame(pose), window.corners()).mean(axis=0).tolist()
-    width, height = window.size(span(pose))
-    dx, dy = (pose[0] - pose[1]).tolist()
-    return TurnedBox(x - (width - 1) / 2, y - (height - 1) / 2, width, height, math.atan2(dy, dx))
 
 
 def _cut(file: PhotoFile, box: TurnedBox) -> Pixels:

@@ -20,6 +20,8 @@ class Enrolled:
     """For each entry: 1, or how many photos it is the mean of."""
     checksums: Sequence[str | None]
     """For each entry: the SHA-256 of its photo's file. A mean has none."""
+    days: int = 1
+    """On how many it was seen. Photos with no date count as one."""
 
     @cached_property
     def direction(self) -> Vector:
@@ -31,7 +33,7 @@ class Enrolled:
         if len(kept) == len(self.checksums):
             return self
         photos, others = [self.photos[i] for i in kept], [self.checksums[i] for i in kept]
-        return Enrolled(self.vectors[kept], photos, others)
+        return Enrolled(self.vectors[kept], photos, others, self.days)
 
 
 class Gallery:
@@ -39,6 +41,7 @@ class Gallery:
         self.individuals = {name: own for name, own in sorted(individuals.items()) if own.photos}
         self.names = list(self.individuals)
         self._directions = np.array([own.direction for own in self.individuals.values()])
+        self.days = np.array([own.days for own in self.individuals.values()])
 
     def cosines(self, embedding: Vector) -> Vector:
         """(individuals,), in the order of `names`."""

@@ -20,8 +20,12 @@ UNSURE_PROBABILITY = 0.25
 """The most that a match gets from a head of poor quality."""
 
 
-def logits(cosines: Vector, clarity: ArrayLike, calibration: Calibration) -> Logits:
+def logits(
+    cosines: Vector, clarity: ArrayLike, calibration: Calibration, days: ArrayLike = 1
+) -> Logits:
     """From the cosines (..., individuals) and the photos' clarity (...).
+
+    `days` (individuals,) says on how many days the catalog has seen each.
 
     A clear photo that matches nobody shows a stranger, where a murky one shows nothing much.
     "Unknown" keeps its share as a catalog outgrows the one that the calibration was fitted with.
@@ -33,7 +37,10 @@ def logits(cosines: Vector, clarity: ArrayLike, calibration: Calibration) -> Log
         + calibration.clarity_weight * (np.asarray(clarity, np.float64) - 1)
         + max(growth, growth / 2)
     )
-    return np.concatenate([calibration.scale * cosines, unknown[..., None]], axis=-1)
+    known = calibration.scale * cosines
+    if calibration.days_weight:
+        known = known + calibration.days_weight * np.log(days)
+    return np.concatenate([known, unknown[..., None]], axis=-1)
 
 
 def softmax(logits: Logits) -> Probabilities:

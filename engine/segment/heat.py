@@ -1,4 +1,4 @@
-"""A photo's heat maps, from square tiles, so that photos of every shape can share a batch."""
+"""A photo's heat maps, from tiles of one size, so that photos of every shape can share a batch."""
 
 import math
 from collections.abc import Sequence
@@ -38,8 +38,9 @@ class Heat:
 
 
 def working_size(photo: Size, tile: Size) -> Size:
-    """The photo with its short side as long as a tile, and both sides in whole cells."""
-    scale = min(tile.height / min(photo), MAX_TILES_LONG * tile.height / max(photo))
+    """The smallest copy of the photo that fills a tile, with both sides in whole cells."""
+    to_tile = [tile_px / photo_px for tile_px, photo_px in zip(tile, photo, strict=True)]
+    scale = min(max(to_tile), MAX_TILES_LONG * min(to_tile))
     return Size(*(STRIDE * max(1, round(side * scale / STRIDE)) for side in photo))
 
 
@@ -53,27 +54,34 @@ def heat_maps(segmenter: Stage, photos: Sequence[Photo], classes: Sequence[str])
     """Where tiles overlap, each counts for less towards its edge, where it sees less around."""
     if not photos:
         return []
-    cells = segmenter.size.height // STRIDE
+    across, down = (side // STRIDE for side in segmenter.size)
     sizes = [working_size(photo.file.size, segmenter.size) for photo in photos]
-    corners = [list(product(*(_starts(side // STRIDE, cells) for side in s))) for s in sizes]
+    corners = [
+        list(product(_starts(s.width // STRIDE, across), _starts(s.height // STRIDE, down)))
+        for s in sizes
+    ]
     views = [
         (photo, crop_window(photo.file.size).from_crop(size) @ similarity(1, 0, *corner))
         for photo, size, own in zip(photos, sizes, corners, strict=True)
         for corner in (STRIDE * np.array(own)).tolist()
     ]
     tiles = iter(segmenter(views)["logit"])
-    ramp = np.minimum(np.arange(1, cells + 1), np.arange(cells, 0, -1)).astype(np.float32) ** 2
-    weight = np.outer(ramp, ramp)
+    weight = np.outer(_ramp(down), _ramp(across))
     heats = []
     for photo, size, own in zip(photos, sizes, corners, strict=True):
         rows, columns = size.height // STRIDE, size.width // STRIDE
-        weights = np.zeros((max(rows, cells), max(columns, cells)), np.float32)
+        weights = np.zeros((max(rows, down), max(columns, across)), np.float32)
         sums = np.zeros((len(classes), *weights.shape), np.float32)
         for x, y in own:
-            sums[:, y : y + cells, x : x + cells] += weight * next(tiles)
-            weights[y : y + cells, x : x + cells] += weight
+            sums[:, y : y + down, x : x + across] += weight * next(tiles)
+            weights[y : y + down, x : x + across] += weight
         heats.append(Heat(classes, (sums / weights)[:, :rows, :columns], photo.file.size))
     return heats
+
+
+def _ramp(cells: int) -> NDArray[np.float32]:
+    steps: NDArray[np.int64] = np.minimum(np.arange(1, cells + 1), np.arange(cells, 0, -1))
+    return steps.astype(np.float32) ** 2
 
 
 def _starts(side: int, tile: int) -> list[int]:

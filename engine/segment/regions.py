@@ -9,8 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from callosity.engine.answers import Region
-from callosity.engine.geometry import Box
+from callosity.engine.geometry import Box, TurnedBox
 from callosity.engine.segment.heat import Heat
+
+# A box's side, in standard deviations of its region along it. An ellipse is 4 of them long, and a
+# body that tapers a little more.
+_SIDE_DEVIATIONS = 4.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,23 @@ def photo_mask(heat: Heat, patches: Sequence[Patch]) -> NDArray[np.uint8]:
         x, y, width, height = patch.region.box
         mask[y : y + height, x : x + width][grown] = 255
     return mask
+
+
+def turned_box(inside: NDArray[np.bool_], place: Box) -> TurnedBox:
+    """Along a region's longest axis. `inside` covers `place` in the photo, at any resolution.
+
+    It goes by all of the region's pixels, so a stray flipper or a ragged edge moves it little.
+    """
+    rows, columns = inside.shape
+    moments = cv2.moments(inside.astype(np.uint8), binaryImage=True)
+    step = np.divide(place[2:], (columns, rows))
+    middle = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+    spread = np.array([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]])
+    spread = spread / moments["m00"] + np.eye(2) / 12  # each pixel is a square, not a point
+    (xx, xy), (_, yy) = covariance = spread * np.outer(step, step)
+    short, long = (_SIDE_DEVIATIONS * np.sqrt(np.linalg.eigvalsh(covariance))).tolist()
+    centre = np.add(place[:2], (middle + 0.5) * step - 0.5)
+    return TurnedBox.around(centre, long, short, math.atan2(2 * xy, xx - yy) / 2)
 
 
 def _patches(heat: Heat, index: int, level: float) -> Iterator[Patch]:

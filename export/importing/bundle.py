@@ -26,7 +26,7 @@ from callosity.export.importing.graph import OUTPUT, for_bundle
 from callosity.export.importing.original import Original, Source
 from callosity.export.importing.sources import load, summary
 from callosity.export.writing import Exported, new_bundle, require_free, sealed, write_networks
-from callosity.training.planning import for_whole_crops
+from callosity.training.planning import crop_anatomy
 
 LEAST_COSINE = 0.999
 # A fifth of the error: in BF16, one of 48 new chips erred five times more than the worst of 12.
@@ -67,7 +67,8 @@ def import_model(
     """With `enrol`, the bundle's own catalog holds the examples' individuals."""
     require_free(out)
     sample, original = photos.sample(examples), load(source)
-    anatomy = for_whole_crops([], photos.usual_shape(sample))["anatomy"]
+    width, height = photos.usual_shape(sample)
+    anatomy = crop_anatomy(width / height)
     network = _identifier(source, original, anatomy.passport)
     facts = {
         "name": name,

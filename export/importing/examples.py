@@ -5,22 +5,23 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from callosity.engine.arrays import Vector
 from callosity.engine.bundles.manifest import Calibration
-from callosity.engine.catalog.entries import Circumstances
-from callosity.engine.catalog.sheet import read_enrolments, without_backgrounds
+from callosity.engine.catalog.sheet import occasions_of, without_backgrounds
 from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import PhotoError, UsageError
 from callosity.engine.geometry import Size, TurnedBox
-from callosity.engine.images.reading import PhotoFile, Upload
+from callosity.engine.images.reading import PhotoFile
 from callosity.engine.labels.reader import read_labels
 from callosity.engine.names import is_no_name, spelling
 from callosity.engine.request import Request
-from callosity.training.evaluation.calibration import Indices, Trial
+from callosity.training.data.training_set import stored_passports
+from callosity.training.evaluation.calibration import Trial
+from callosity.training.evaluation.splitting import last_of_each
 
 Probe: TypeAlias = tuple[PhotoFile, TurnedBox | None]
 """A box of a photo, or all of it."""
@@ -41,7 +42,7 @@ class Example:
     request: Request
     """A box of a photo, or a whole crop."""
     occasion: str = ""
-    """Its day or encounter, if known. Photos of one occasion are much easier to match."""
+    """Its day or encounter, if known."""
 
 
 def read_examples(
@@ -50,23 +51,13 @@ def read_examples(
     examples = []
     if labels:
         rows = without_backgrounds(read_labels(labels, (), splits))
-        named = [row for row in rows if row.individual and not is_no_name(row.individual)]
-        seen = dict(zip(named, read_enrolments(named), strict=True))
-        for row in rows:
+        for row, occasion in zip(rows, occasions_of(rows), strict=True):
             request = Request(row.image, passport=row.box is None, box=row.box, theta=row.theta)
-            if row in seen:
-                examples.append(
-                    Example(row.individual, request, _occasion(seen[row].circumstances))
-                )
-            else:
-                examples.append(Example("", request))
-    if catalog:
-        store = Catalog(catalog)
-        occasions = {photo.id: _occasion(photo.circumstances) for photo in store.record()}
-        for photo, entry in store.entries():
-            if entry.crop:
-                request = Request(Upload(entry.name, entry.crop.jpeg), passport=True)
-                examples.append(Example(entry.individual, request, occasions.get(photo, "")))
+            name = "" if is_no_name(row.individual) else row.individual
+            examples.append(Example(name, request, occasion))
+    for crop in stored_passports(Catalog(catalog)) if catalog else ():
+        request = Request(crop.source, passport=True)
+        examples.append(Example(crop.individual, request, crop.occasion))
     if not examples:
         raise UsageError(
             "the model is checked on your photos: give --labels, or a --catalog of some"
@@ -123,12 +114,12 @@ def calibrate(
 ) -> tuple[Calibration, dict[str, float]] | None:
     """With the figures of the photos set aside for it, unless there are too few of those."""
     names, owners = np.unique([example.individual for example in examples], return_inverse=True)
-    asked = _last_of_each(owners, [example.occasion for example in examples])
-    if len(asked) < LEAST_ASKED:  # the labels have no dates, or too few animals were seen again
-        asked = _last_of_each(owners, range(len(examples)))
+    is_asked = last_of_each(owners, [example.occasion for example in examples])
+    if is_asked.sum() < LEAST_ASKED:  # the labels have no dates, or too few animals were seen again
+        is_asked = last_of_each(owners, range(len(examples)))
+    asked = np.flatnonzero(is_asked)
     if len(asked) < LEAST_ASKED or len(names) < 2:
         return None
-    is_asked = np.isin(np.arange(len(examples)), asked)
     kept = ~is_asked
     kept[np.random.default_rng(0).permutation(asked)[:_MOST_ASKED]] = True
     clarity, nobody = np.ones(kept.sum(), np.float32), np.zeros(kept.sum(), bool)
@@ -138,17 +129,3 @@ def calibrate(
     fitted = replace(trial, cosines=stretch * trial.cosines).fit()
     calibration = fitted.model_copy(update={"scale": round(stretch * fitted.scale, 4)})
     return calibration, {"asked": len(trial.truth), **trial.figures(calibration)}
-
-
-def _last_of_each(owners: Indices, occasions: Sequence[str] | Sequence[int]) -> list[int]:
-    """The photos of each individual's last occasion, if it has an earlier one."""
-    seen: dict[int, set[Any]] = defaultdict(set)
-    photos = list(zip(owners.tolist(), occasions, strict=True))
-    for owner, occasion in photos:
-        seen[owner].add(occasion)
-    last = {owner: max(own) for owner, own in seen.items() if len(own) > 1}
-    return [i for i, (owner, occasion) in enumerate(photos) if last.get(owner) == occasion]
-
-
-def _occasion(circumstances: Circumstances) -> str:
-    return circumstances.date or circumstances.encounter

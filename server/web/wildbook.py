@@ -226,7 +226,7 @@ def _turned_box(head: EmbeddedHead, window: Window) -> Json:
 
 def _boxed(engine: Engine, photo: Upload, bbox: Bbox | None, theta: float | None) -> Request:
     """With no box, a bundle that has no locator looks at the whole photo, as ml-service does."""
-    if bbox is None and "locator" in engine.chain.stages:
+    if bbox is None and engine.bundle.finds_animals:
         return Request(photo)
     if bbox is None and not theta:
         return Request(photo, passport=True)

@@ -11,6 +11,7 @@ from callosity.engine.catalog.enrolment import embed_crops
 from callosity.engine.catalog.entries import Circumstances, Entry
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.files import printable
+from callosity.engine.geometry import UNIT_POSE, TurnedBox, transform
 from callosity.engine.identify.crops import Crop
 from callosity.engine.images.reading import PhotoFile, Upload
 from callosity.engine.request import Request
@@ -65,7 +66,7 @@ class EntryMaker:
         needs_check = is_unchecked and names.isdisjoint(self.overrule)
         original = pixels.original(self.journal, photo)
         crop = pixels.crop(self.journal, sighting)
-        if original and not (passports and crop):
+        if original and not (passports and crop and self.engine.bundle.has_keypoints):
             return _Loaded(confirmed, name, Upload(name, original), needs_check)
         if crop and crop.sha256.startswith(STAND_IN):
             crop = self._as_enrolled(crop, name, sighting.individual or "")
@@ -109,9 +110,12 @@ class EntryMaker:
         if isinstance(source, Crop):
             return PhotoError.raised(embed_crops(chain, [(name, source)], check=check)[0]), source
         request = Request(source, keep_crops=True, check_head=check)
-        if (pose := finding.pose) is None:
+        if (from_head := finding.from_head) is None:
             request = replace(request, box=finding.box)
-        else:
-            request = replace(request, keypoints=pose.tolist())
+        elif chain.bundle.has_keypoints:
+            request = replace(request, keypoints=transform(from_head, UNIT_POSE).tolist())
+        else:  # key points would not say how wide its box was
+            box = TurnedBox.showing(chain.bundle.boxed_window, from_head)
+            request = replace(request, box=box[:4], theta=box.theta)
         embedded = PhotoError.raised(chain.run([request])[0])
         return embedded.only_head().embedding, embedded.crops[0]

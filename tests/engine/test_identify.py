@@ -231,7 +231,7 @@ def test_a_damaged_bundle_is_refused(tmp_path, name):
 
 def test_a_bundle_from_the_future_is_refused(tmp_path):
     with pytest.raises(BundleError, match="upgrade"):
-        Engine(altered_bundle(tmp_path / "b", lambda manifest: manifest.update(format_version=2)))
+        Engine(altered_bundle(tmp_path / "b", lambda manifest: manifest.update(format_version=3)))
 
 
 def test_small_heads_in_a_50_mp_frame_are_each_found_once_though_on_a_seam(engine):

@@ -207,3 +207,10 @@ def test_pictures_never_collide_or_replace_a_photo(tmp_path):
     assert names == ["a.jpg.png", "a.PNG.png", "a.jpg.jpg.png", "b.png", "sub/a.png"]
     with pytest.raises(UsageError, match=r"b\.png is one of the photos"):
         mirrored(photos, [tmp_path], tmp_path, ".png")
+
+
+@pytest.mark.parametrize(
+    ("photo_size", "working"), [((384, 128), (288, 96)), ((384, 192), (272, 136))]
+)
+def test_a_crop_just_fills_an_oblong_tile(photo_size, working):
+    assert working_size(Size(*photo_size), Size(272, 96)) == working

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,11 +15,12 @@ from callosity.engine import Catalog, Engine, PhotoError, Request, Upload
 from callosity.engine.bundles.bundle import Bundle
 from callosity.engine.bundles.manifest import WildbookId
 from callosity.engine.catalog.enrolment import embed_crops
+from callosity.engine.catalog.entries import Enrolment
 from callosity.engine.catalog.sheet import read_enrolments
 from callosity.engine.errors import BundleError, LabelError
 from callosity.engine.geometry import TurnedBox
 from callosity.engine.labels.reader import read_labels
-from callosity.export.importing.original import Source, Stated, chip_of
+from callosity.export.importing.original import Source, Stated
 from callosity.export.importing.sources import load
 from callosity.server import Client
 from callosity.server.server import serving
@@ -97,7 +99,9 @@ def test_theta_turns_the_box_clockwise(engines):
 def test_a_trained_bundle_sees_a_box_as_it_sees_that_crop(engines):
     engine, box = engines["trained"], TurnedBox(950, 225, 300, 150, 0.1)
     photo = np.array(Image.open(io.BytesIO(pair().data)))
-    as_crop = vector(engine, Request(encoded(chip_of(photo, box), "PNG"), passport=True))
+    turn = cv2.getRotationMatrix2D((1099.5, 299.5), np.degrees(box.theta), 1)
+    crop = cv2.warpAffine(photo, turn, photo.shape[1::-1])[225:375, 950:1250]
+    as_crop = vector(engine, Request(encoded(crop, "PNG"), passport=True))
     assert cosine(vector(engine, boxed(pair(), box)), as_crop) > 0.999
     assert cosine(vector(engine, boxed(pair(), box._replace(theta=0.8))), as_crop) < 0.9
 
@@ -106,10 +110,16 @@ def test_a_trained_bundle_sees_a_box_as_it_sees_that_crop(engines):
 @pytest.mark.parametrize("box", [BOX, TurnedBox(5, 5, 20, 31), TurnedBox(-20, 0, 580, 200, 3)])
 def test_a_stored_crop_gives_the_same_vector_again(engines, name, box, tmp_path):
     engine = Engine.sharing(engines[name].chain, Catalog.create(tmp_path / "c.sqlite"))
-    assert engine.enrol([("a", boxed(FRAME, box))]).added
+    assert engine.enrol([Enrolment("a", boxed(FRAME, box), overrule=True)]).added
     ((_, entry),) = engine.catalog.entries()
     (again,) = embed_crops(engine.identifier, [("a", entry.crop)])
     assert again == pytest.approx(vector(engine, boxed(FRAME, box)), abs=1e-5)
+
+
+def test_a_box_on_water_is_not_enrolled(engines, tmp_path):
+    engine = Engine.sharing(engines["trained"].chain, Catalog.create(tmp_path / "c.sqlite"))
+    (refusal,) = engine.enrol([("a", boxed(FRAME, BOX))]).refused
+    assert refusal.code == "no_animal"
 
 
 def test_an_answer_has_the_box_that_was_given_and_key_points_that_give_it_again(engines):

@@ -11,6 +11,7 @@ import av
 import numpy as np
 
 from callosity.engine import Upload
+from callosity.survey.boxes import Boxes
 from callosity.survey.decisions.reviewer import Reviewer
 from callosity.survey.finders import Finder
 from callosity.survey.journal.records import Verdict
@@ -32,8 +33,9 @@ class Surveyed(NamedTuple):
         return [name for name, _ in self.done]
 
 
-def survey(engine, folder, out, corrections=None, *, forget=False, **settings):
-    with closing(Survey(engine, folder, out, Settings(**settings), corrections)) as job:
+def survey(engine, folder, out, corrections=None, *, forget=False, boxes=None, **settings):
+    given = boxes and Boxes(boxes, folder)
+    with closing(Survey(engine, folder, out, Settings(**settings), corrections, given)) as job:
         done = [(result.job.name, result.frame) for result in job.run(job.plan()[1])]
         if forget:
             job.forget_absent()

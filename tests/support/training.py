@@ -48,3 +48,10 @@ def coats(folder, individuals, takes):
         upload = Upload(f"{individual}-{take}.png", encoded(coat(individual, take), "PNG"))
         saved(folder / f"c{individual}", upload)
     return folder
+
+
+def swimmer(individual, take):
+    """A `coat` on a body that is wide at its front, the right end, and tapers to its tail."""
+    body = np.zeros((32, 96), np.float32)
+    cv2.fillPoly(body, [np.array([(0, 11), (70, 0), (95, 3), (95, 28), (70, 31), (0, 20)])], 1)
+    return (body[..., None] * (coat(individual, take) + 20.0) + 25).clip(0, 255).astype(np.uint8)

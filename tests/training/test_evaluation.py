@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from callosity.benchmarks.retrieval import mean_average_precision
 from callosity.engine.arrays import unit
 from callosity.engine.identify.ranking import logits, softmax
 from callosity.engine.labels.reader import Label
@@ -72,3 +73,19 @@ def test_a_fitted_calibration_means_what_it_says():
     assert np.median(softmax(trial._as_strangers(calibration))[:, -1]) == pytest.approx(
         STRANGERS_MEDIAN_UNKNOWN, abs=0.01
     )
+
+
+def test_average_precision_counts_matches_that_were_not_ranked():
+    is_same = np.zeros((2, 30), bool)
+    is_same[0, [0, 2, 25]] = True
+    likeness = -np.tile(np.arange(30.0), (2, 1))
+    assert mean_average_precision(likeness, is_same) == pytest.approx((1 + 2 / 3) / 3)
+
+
+def test_calibration_favours_individuals_seen_on_more_days_only_if_they_come_back_more():
+    rng, days = np.random.default_rng(0), np.tile([1, 5], 25)
+    for chances, weight in ((days / days.sum(), 1), (None, 0)):
+        truth = rng.choice(50, 500, p=chances)
+        cosines = rng.normal(0, 0.08, (500, 50)) + 0.1 * np.eye(50)[truth]
+        trial = Trial(cosines, np.ones(500), truth, np.zeros(500, bool), days)
+        assert trial.fit().days_weight == weight

@@ -18,7 +18,8 @@ from callosity.training.models.identify import Identifier
 from callosity.training.planning import plan
 from callosity.training.start import Start
 from callosity.training.tasks import teaching
-from support import encoded, saved
+from support import encoded, json_lines, saved
+from support import run as command
 from support.training import UNTRAINED, coat, coats
 
 
@@ -138,3 +139,40 @@ def test_unlabelled_photos_with_no_teacher_take_two_rounds(tmp_path):
     first, second = identifier(tmp_path / "run", crops, 15, unlabelled)
     assert first["guessed"] == 0 < second["guessed"]
     assert identifier(tmp_path / "run", crops, 15, unlabelled) == [first, second]
+
+
+def test_a_recogniser_of_crops_starts_from_an_identifier_and_is_scored_by_class(taught, tmp_path):
+    sheet = tmp_path / "labels.csv"
+    shots = [(i, take, "fit" if take < 6 else "held") for i in range(12) for take in range(8)]
+    rows = [
+        f"{taught[0]}/crops/c{i}/{i}-{take}.png,c{i},{split},0,0,96,32" for i, take, split in shots
+    ]
+    sheet.write_text("\n".join(["image,individual,split,x,y,width,height", *rows]))
+    photos = ["--photos", sheet, "--split", "fit"]
+    options = "--individuals c0,c1 --size 96x32 --turn 3 --steps 150 --batch 16 --validation 0"
+    options += " --learning-rate 0.01 --threshold 0.5"
+    for arguments in (
+        ["train", *photos, *options.split(), "--from", taught[0], "--out", tmp_path / "run"],
+        ["export", tmp_path / "run", *photos, "--out", tmp_path / "b"],
+        [
+            "evaluate",
+            sheet,
+            "--split",
+            "held",
+            "--models",
+            tmp_path / "b",
+            "--group-by",
+            "class",
+            "--json",
+        ],
+    ):
+        result = command(*arguments)
+        assert result.returncode == 0, result.stderr
+    groups = {row["group"]: row for row in json_lines(result)}
+    assert [(name, row["positives"]) for name, row in groups.items()] == [
+        ("all", 4),
+        ("class=c0", 2),
+        ("class=c1", 2),
+    ]
+    assert groups["all"]["recall"] >= 0.75
+    assert groups["all"]["false_positive_rate"] < 0.1

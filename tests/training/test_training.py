@@ -10,27 +10,26 @@ import onnx
 import pytest
 import torch
 
-from callosity.engine import Catalog, Engine, PhotoError
+from callosity.engine import Catalog, Engine
 from callosity.engine.bundles.bundle import Bundle
 from callosity.engine.errors import BundleError, LabelError, UsageError
 from callosity.engine.geometry import similarity, transform
 from callosity.engine.identify.locating import cell_poses
 from callosity.engine.images.raster import Raster
-from callosity.engine.images.reading import Upload
 from callosity.export import bundle as exporting
 from callosity.export import onnx_file, parity
 from callosity.training import run
 from callosity.training.data import scenes
 from callosity.training.data.passport_views import PassportViews
 from callosity.training.data.training_set import Cutout, Frame, TrainingSet
-from callosity.training.planning import for_whole_crops, plan
+from callosity.training.planning import plan
 from callosity.training.recipe import RIGHT_WHALE
 from callosity.training.start import Start
 from callosity.training.task import infer
 from callosity.training.tasks import locator
-from support import ROOT, encoded, photo, saved, whale
+from support import ROOT, photo, saved, whale
 from support import run as command
-from support.training import SHOTS, UNTRAINED, coat, coats
+from support.training import SHOTS, UNTRAINED
 
 TINY = UNTRAINED | {"steps": 4, "batch": 4}
 
@@ -63,38 +62,6 @@ def test_a_users_frames_alone_make_a_bundle_that_finds_and_names(data, tmp_path)
     assert crops.type.tensor_type.shape.dim[0].dim_param
     recipes = {role: spec.recipe for role, spec in engine.bundle.manifest.networks.items()}
     assert [role for role, recipe in recipes.items() if "splice" in recipe] == ["identifier"]
-
-
-def test_another_species_from_crops_of_another_shape(tmp_path):
-    crops = ["--crops", coats(tmp_path / "coats", range(10), range(6))]
-    short = "--no-pretrained --backbone test_resnet --steps 100 --batch 32 --augment 0.3"
-    trained = command(
-        "train",
-        *crops,
-        *short.split(),
-        "--size",
-        "96x32",
-        "--learning-rate",
-        0.01,
-        "--out",
-        tmp_path / "run",
-    )
-    assert trained.returncode == 0, trained.stderr
-    exported = command(
-        "export", tmp_path / "run", *crops, "--enrol", "all", "--out", tmp_path / "b"
-    )
-    assert exported.returncode == 0, exported.stderr
-    engine = Engine(tmp_path / "b", device="cpu")
-    unseen = engine.identify_many((encoded(coat(i, 99), "PNG") for i in range(10)), passport=True)
-    assert sum(a.animals[0].matches[0].individual == f"c{i}" for i, a in enumerate(unseen)) >= 9
-    with pytest.raises(PhotoError, match="only takes passports"):
-        engine.identify(photo())
-
-
-def test_the_input_takes_the_shape_of_a_species_crops(tmp_path):
-    upright = saved(tmp_path, Upload("a.png", encoded(np.zeros((108, 48, 3), np.uint8), "PNG")))
-    recipe = plan("identifier", for_whole_crops([upright], None))
-    assert (recipe.size, recipe.mirror) == ((96, 192), False)
 
 
 def test_fine_tuning_the_shipped_identifier_on_a_catalog(curated, tmp_path):

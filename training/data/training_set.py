@@ -16,9 +16,10 @@ from cachetools import LRUCache, cached
 
 from callosity.engine.arrays import Pixels
 from callosity.engine.bundles.manifest import Anatomy, Role
+from callosity.engine.catalog.sheet import occasions_of
 from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import LabelError, PhotoError
-from callosity.engine.geometry import Matrix, Pose, Size, Window, invert
+from callosity.engine.geometry import Matrix, Pose, Size, TurnedBox, Window, invert
 from callosity.engine.images.raster import HostPhoto, Raster
 from callosity.engine.images.reading import PhotoFile, Upload, name_of
 from callosity.engine.labels.label import Label
@@ -66,6 +67,7 @@ class Frame:
     image: Path
     poses: tuple[Pose, ...] = ()
     individuals: tuple[str, ...] = ()
+    occasion: str = ""
 
     @property
     def photo(self) -> HostPhoto:
@@ -96,6 +98,10 @@ class Passport:
     source: Path | Upload
     individual: str
     window: Window
+    occasion: str = ""
+    """Its day or encounter, if known."""
+    box: TurnedBox | None = None
+    """The whole image, as it must be turned to show that window."""
 
     @property
     def stem(self) -> str:
@@ -104,8 +110,9 @@ class Passport:
     def cutout(self, size: Size | None = None) -> Cutout:
         """Its pixels as they are stored, or averaged down where they exceed `size`."""
         file = PhotoFile.open(self.source)
-        pixels = HostPhoto(file).warp(np.eye(3), file.size)
-        kept = file.size if size is None else Size(*map(min, size, file.size))
+        box = self.box or TurnedBox(0, 0, *file.size)
+        pixels = HostPhoto(file).warp(box.view(box.size()), box.size())
+        kept = box.size() if size is None else Size(*map(min, size, box.size()))
         pixels = np.asarray(cv2.resize(pixels, kept, interpolation=cv2.INTER_AREA), np.uint8)
         return Cutout(Raster(pixels), invert(self.window.from_crop(kept)))
 
@@ -162,17 +169,12 @@ class TrainingSet:
             _check_all(given[0], rows, splits)
             return rows
 
-        whole = _as_frames(labels(*frames))
+        whole, rows = _as_frames(labels(*frames)), labels(passports)
         aligned = [
-            Passport(row.image, row.individual, anatomy.passport) for row in labels(passports)
+            Passport(row.image, row.individual, anatomy.passport, occasion)
+            for row, occasion in zip(rows, occasions_of(rows), strict=True)
         ]
-        for _, entry in Catalog(catalog).entries() if catalog else ():
-            if entry.crop:
-                aligned.append(
-                    Passport(
-                        Upload(entry.name, entry.crop.jpeg), entry.individual, entry.crop.window
-                    )
-                )
+        aligned += stored_passports(Catalog(catalog)) if catalog else []
         return cls(
             frames=[frame for frame in whole if frame.poses],
             passports=aligned,
@@ -231,6 +233,16 @@ class TrainingSet:
         return hashlib.sha256(repr((frames, passports, *shapes)).encode()).hexdigest()
 
 
+def stored_passports(catalog: Catalog) -> list[Passport]:
+    """The crops that it keeps."""
+    occasions = {photo.id: photo.circumstances.occasion for photo in catalog.record()}
+    return [
+        Passport(Upload(e.name, e.crop.jpeg), e.individual, e.crop.window, occasions.get(photo, ""))
+        for photo, e in catalog.entries()
+        if e.crop
+    ]
+
+
 def _as_frames(labels: Sequence[Label]) -> list[Frame]:
     """Gather the rows of each photo."""
     refuse(
@@ -243,8 +255,9 @@ def _as_frames(labels: Sequence[Label]) -> list[Frame]:
     heads: dict[Path, list[tuple[Pose, str]]] = defaultdict(list)
     for row in labels:
         heads[row.image] += [] if row.pose is None else [(row.pose, row.individual)]
+    occasions = dict(zip((row.image for row in labels), occasions_of(labels), strict=True))
     return [
-        Frame(image, tuple(pose for pose, _ in rows), tuple(name for _, name in rows))
+        Frame(image, tuple(p for p, _ in rows), tuple(name for _, name in rows), occasions[image])
         for image, rows in heads.items()
     ]
 

@@ -57,7 +57,11 @@ class Sweep:
         return {t: figures([scores[t] for _, scores in self._scores]) for t in self._tried}
 
     def by_group(self, column: str | None) -> dict[str, dict[str, float]]:
-        groups = grouped([(cells, s[self.threshold]) for cells, s in self._scores], column)
+        """The column "class" gives each class's figures over all photos."""
+        rows = [(cells, scores[self.threshold]) for cells, scores in self._scores]
+        groups = grouped(rows, None if column == "class" else column)
+        for index, name in enumerate(self._manifest.classes if column == "class" else ()):
+            groups[f"class={name}"] = [[scores[index]] for _, scores in rows]
         return {name: {"threshold": self.threshold} | figures(own) for name, own in groups.items()}
 
 

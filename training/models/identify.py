@@ -1,5 +1,6 @@
 """The identify chain's networks. Each takes uint8 RGB (batch, height, width, 3)."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,11 +18,13 @@ from callosity.training.models.layers import (
     normalised,
     standardised,
 )
+from callosity.training.models.marks import small_marks
 from callosity.training.models.segment import Segmenter
 from callosity.training.recipe import IdentifierRecipe, KeypointRecipe, LocatorRecipe
 
-STRIP_LENGTH = 96
-_STRIP_FEATURES = 512
+_POOLED = {"strips": (512, 96), "whole": (1024, 512)}
+"""For each strip: how many features are pooled, and the length of the vector made of them."""
+_MOST_FEATURE = 30  # its cube still fits in FP16
 
 
 class Pyramid(nn.Module):
@@ -99,7 +102,7 @@ class Identifier(nn.Module):
 
     Passports are aligned, so each strip across the head has an embedding of its own, which is
     trained to tell the animal alone. That, and stopping the backbone at stride 16, keeps the
-    network from memorising whole photos.
+    network from memorising whole photos. Crops that are not aligned make one strip.
     """
 
     def __init__(self, recipe: IdentifierRecipe) -> None:
@@ -109,38 +112,58 @@ class Identifier(nn.Module):
         self.strips = min(
             range(1, columns + 1), key=lambda n: (columns % n > 0, abs(columns / n - 2))
         )
-        self.mirror = recipe.mirror
-        self.trunk = nn.ModuleDict(
-            {"backbone": body, "widen": conv_block(channels, _STRIP_FEATURES, 1)}
-        )
-        width = self.strips * STRIP_LENGTH
+        self.is_whole = recipe.pooling == "whole"
+        self.strips = 1 if self.is_whole else self.strips
+        self.mirror, self.marks = recipe.mirror, recipe.marks
+        features, self.strip_length = _POOLED[recipe.pooling]
+        self.trunk = nn.ModuleDict({"backbone": body, "widen": conv_block(channels, features, 1)})
+        width = self.strips * self.strip_length
         self.project = nn.Sequential(
             nn.Dropout(0.1),
-            nn.Conv2d(self.strips * _STRIP_FEATURES, width, 1, groups=self.strips, bias=False),
+            nn.Conv2d(self.strips * features, width, 1, groups=self.strips, bias=False),
             nn.BatchNorm2d(width),
         )
         # These two are fitted to the training photos' embeddings, after the last step.
         self.clarity_axes = nn.Linear(recipe.length, recipe.length // 2, bias=False)
-        self.whiten = nn.Linear(2 * width if self.mirror else width, recipe.length)
+        self.whiten = nn.Linear(
+            (features if self.is_whole else width) * (1 + self.mirror), recipe.length
+        )
 
     def by_strip(self, pixels: Tensor) -> Tensor:
         """Unit vectors (batch, strips, length) for standardised pixels."""
-        features = self.trunk["widen"](self.trunk["backbone"](coarse_colour(pixels))[0])
-        with torch.autocast(features.device.type, enabled=False):
-            pooled = F.avg_pool2d(
-                features.float(), (features.shape[2], features.shape[3] // self.strips)
-            )
-            side_by_side = pooled.permute(0, 3, 1, 2).reshape(
-                -1, self.strips * _STRIP_FEATURES, 1, 1
-            )
-            vectors: Tensor = self.project(side_by_side).reshape(-1, self.strips, STRIP_LENGTH)
-            return vectors / ((vectors * vectors).sum(2, keepdim=True) + 1e-6).sqrt()
+        return self._projected(self._pooled(pixels))
 
     def unwhitened(self, pixels: Tensor) -> Tensor:
-        """(batch, strips x length), and as much again for the mirror image if it is looked at."""
+        """(batch, numbers), and as much again for the mirror image if it is looked at.
+
+        Of a whole crop, the features before the last layer hold better on another day.
+        """
         if self.mirror:
             pixels = torch.stack([pixels, pixels.flip(2)], 1).reshape(-1, *pixels.shape[1:])
-        return self.by_strip(pixels).reshape(-1, self.whiten.in_features)
+        vectors = self._pooled(pixels) if self.is_whole else self.by_strip(pixels)
+        return vectors.reshape(-1, self.whiten.in_features)
+
+    def as_strips(self, unwhitened: Tensor) -> Tensor:
+        """What `by_strip` gives for the same crops: (batch, 1 or 2 with mirror, strips, length)."""
+        looks = unwhitened.reshape(len(unwhitened) * (1 + self.mirror), -1)
+        strips = self._projected(looks) if self.is_whole else looks
+        return strips.reshape(len(unwhitened), -1, self.strips, self.strip_length)
+
+    def _pooled(self, pixels: Tensor) -> Tensor:
+        with torch.autocast(pixels.device.type, enabled=False):
+            seen = small_marks(pixels) if self.marks else coarse_colour(pixels)
+        features = self.trunk["widen"](self.trunk["backbone"](seen)[0]).float()
+        with torch.autocast(pixels.device.type, enabled=False):
+            if self.is_whole:  # a generalised mean, so that one small mark counts
+                features = features.clamp(0, _MOST_FEATURE)
+                return _unit(((features * features * features).mean((2, 3)) + 1e-4) ** (1 / 3))
+            pooled = F.avg_pool2d(features, (features.shape[2], features.shape[3] // self.strips))
+            return pooled.permute(0, 3, 1, 2)
+
+    def _projected(self, pooled: Tensor) -> Tensor:
+        with torch.autocast(pooled.device.type, enabled=False):
+            side_by_side = pooled.reshape(-1, math.prod(pooled.shape[1:]), 1, 1)
+            return _unit(self.project(side_by_side).reshape(-1, self.strips, self.strip_length))
 
     def forward(self, crops: Tensor) -> Tensors:
         pixels = standardised(channels_first(crops))
@@ -153,6 +176,10 @@ class Identifier(nn.Module):
             "clarity": (along / (whole + 1e-6)).sqrt(),
             "sharpness": sharpness(pixels),
         }
+
+
+def _unit(vectors: Tensor) -> Tensor:
+    return vectors / ((vectors * vectors).sum(-1, keepdim=True) + 1e-6).sqrt()
 
 
 def coarse_colour(pixels: Tensor) -> Tensor:

@@ -11,7 +11,9 @@ from callosity.training.models.layers import (
     channels_first,
     conv_block,
     normalised,
+    standardised,
 )
+from callosity.training.models.marks import small_marks
 from callosity.training.recipe import SegmenterRecipe
 
 _WIDTH, _CONTEXT_WIDTH = 48, 96
@@ -33,7 +35,7 @@ class Pyramidal(Body):
 
     def __init__(self, recipe: SegmenterRecipe, classes: int) -> None:
         super().__init__()
-        self.halves = recipe.architecture == "light"
+        self.halves, self.marks = recipe.architecture == "light", recipe.marks
         body, channels = backbone(recipe, (4, 8, 16) if self.halves else (8, 16))
         self.channels = channels[-1]
         context = nn.Sequential(
@@ -49,8 +51,9 @@ class Pyramidal(Body):
         nn.init.constant_(self.logit.bias, -3)  # type: ignore[arg-type]
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        pixels = F.avg_pool2d(pixels, 2) if self.halves else pixels
         levels = self.trunk["backbone"](
-            normalised(F.avg_pool2d(pixels, 2) if self.halves else pixels)
+            small_marks(standardised(pixels)) if self.marks else normalised(pixels)
         )
         merged = self.trunk["context"](levels[-1])
         for level in reversed(range(len(levels))):
@@ -93,6 +96,7 @@ class Segmenter(nn.Module):
     def __init__(self, recipe: SegmenterRecipe) -> None:
         super().__init__()
         self.classes, self.recognises = len(recipe.classes), recipe.identities > 0
+        self.is_oblong = recipe.is_oblong
         kind = Fcn8s if recipe.architecture == "fcn8s" else Pyramidal
         self.body = kind(recipe, 1 if self.recognises else self.classes)
         if self.recognises:
@@ -103,6 +107,9 @@ class Segmenter(nn.Module):
         """Each cell's own, and their mean over the animal that the cell lies on."""
         own = self.trunk(features).float()
         weight = F.avg_pool2d(logit.detach().sigmoid(), logit.shape[2] // own.shape[2]) + 1e-3
+        if self.is_oblong:
+            mean = (own * weight).mean((2, 3), keepdim=True) / weight.mean((2, 3), keepdim=True)
+            return own, F.interpolate(mean, own.shape[2:])
         return own, _around(own * weight) / _around(weight)
 
     def forward(self, crops: Tensor) -> Tensors:

@@ -1,6 +1,7 @@
 """Teaches the identifier to give passports of one individual similar embeddings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,10 +12,12 @@ from torch.nn import functional as F
 from callosity.engine.arrays import Pixels, Vector, unit
 from callosity.engine.geometry import invert
 from callosity.engine.images.raster import Raster
+from callosity.training.data.laying import laid_flat
 from callosity.training.data.passport_views import PassportViews, reach, spliced
 from callosity.training.data.training_set import Cutout, Passport, TrainingSet
 from callosity.training.evaluation.calibration import Indices, Mask, Trial
-from callosity.training.models.identify import STRIP_LENGTH, Identifier, sharpness
+from callosity.training.evaluation.splitting import earlier_days, set_aside
+from callosity.training.models.identify import Identifier, sharpness
 from callosity.training.models.layers import Tensors, standardised
 from callosity.training.recipe import IdentifierRecipe
 from callosity.training.task import Example, Findings, Task
@@ -27,6 +30,10 @@ _GUESSED_WEIGHT = 0.7  # how often a photo with a guessed name comes up, beside 
 _UNNAMED_WEIGHT = 0.3  # likewise one with none, which only teachers can say anything of
 _LABELS_BESIDE_TEACHERS = 0.2  # the weight of the labels' loss: teachers say much more of a photo
 _UNNAMED = -1
+# Individuals that were not seen on a photo's day can be told from it by the weather alone. With
+# this much off their cosines, most of the loss comes from those that share its light and water.
+_ELSEWHERE_HANDICAP = 0.2
+_LEAST_COMPANY = 10  # individuals on one day, for them to be worth telling apart by themselves
 
 
 class Classified(Identifier):
@@ -35,7 +42,7 @@ class Classified(Identifier):
     def __init__(self, recipe: IdentifierRecipe, individuals: int) -> None:
         super().__init__(recipe)
         classes = 2 * individuals if recipe.mirror else individuals
-        self.centres = nn.Parameter(0.05 * torch.randn(self.strips, classes, STRIP_LENGTH))
+        self.centres = nn.Parameter(0.05 * torch.randn(self.strips, classes, self.strip_length))
 
 
 class IdentifierTask(Task):
@@ -46,16 +53,19 @@ class IdentifierTask(Task):
 
     def __init__(self, recipe: IdentifierRecipe, training_set: TrainingSet) -> None:
         self.recipe = recipe
-        names, cutouts = zip(*_named_cutouts(recipe, training_set), strict=True)
+        training_set = laid_flat(training_set) if recipe.either_way else training_set
+        names, occasions, cutouts = zip(*_named_cutouts(recipe, training_set), strict=True)
         cutouts += tuple(_kept(recipe, passport) for passport in training_set.unlabelled)
         self.views = PassportViews(recipe, cutouts)
         to_head = recipe.window.from_crop(recipe.size)
         plain = np.stack([cutout.crop(to_head, recipe.size) for cutout in cutouts])
         self.labelled, self.unlabelled = np.split(plain, [len(names)])
         self.owners: Indices = np.unique(names, return_inverse=True)[1]
-        self.asked, self.newcomer = _set_aside(self.owners, recipe.validation)
+        self.asked, self.newcomer = set_aside(self.owners, occasions, recipe.validation)
         self.learnt = np.flatnonzero(~self.asked & ~self.newcomer)
         self.individuals = int(self.owners.max()) + 1
+        self.occasions: Sequence[str] = occasions
+        self._elsewhere = _elsewhere(self.owners, occasions, self.learnt)
         self.network = Classified(recipe, self.individuals)
         self.teachers: list[teaching.Teacher] = []
         self._draw_from(None)
@@ -93,6 +103,7 @@ class IdentifierTask(Task):
             "photo": np.array(photo),
             "mirrored": np.array(mirrored != self._is_mirror_image[photo]),
             "owner": np.array(owner),
+            "elsewhere": self._elsewhere[self.occasions[photo] if photo < len(self.owners) else ""],
             "own_strips": np.array(rng.integers(2, strips - 1) if is_spliced else 2 * strips),
         }
 
@@ -111,7 +122,8 @@ class IdentifierTask(Task):
         cosines = teaching.cosines(self.network.by_strip(pixels), self.network.centres)
         taught = [teacher.cosines(pixels) for teacher in self.teachers]
         with torch.autocast(truth.device.type, enabled=False):
-            loss = _label_loss(cosines, truth)
+            handicap = _ELSEWHERE_HANDICAP * batch["elsewhere"].repeat(1, 1 + self.recipe.mirror)
+            loss = _label_loss(cosines - handicap[..., None], truth)
             if not taught:
                 return loss
             return _LABELS_BESIDE_TEACHERS * loss + teaching.distillation_loss(cosines, taught)
@@ -137,6 +149,7 @@ class IdentifierTask(Task):
             return Findings({**figures}, fitted)
         clarity = np.linalg.norm(embeddings @ axes.T, axis=1)
         trial = Trial.of(embeddings, clarity, owners, self.asked, self.newcomer)
+        trial = replace(trial, days=earlier_days(owners, self.occasions))
         calibration = trial.fit()
         return Findings(
             trial.figures(calibration) | figures, fitted | {"calibration": calibration.model_dump()}
@@ -197,31 +210,36 @@ def _label_loss(cosines: Tensor, truth: Tensor) -> Tensor:
     return alone + 0.5 * together
 
 
+def _elsewhere(owners: Indices, occasions: Sequence[str], learnt: Indices) -> dict[str, Mask]:
+    """For each occasion, the individuals that were not seen on it."""
+    absent = {occasion: np.ones(owners.max() + 1, bool) for occasion in {"", *occasions}}
+    for photo in learnt:
+        absent[occasions[photo]][owners[photo]] = False
+    return {
+        occasion: own & bool(occasion) & ((~own).sum() >= _LEAST_COMPANY)
+        for occasion, own in absent.items()
+    }
+
+
 def _kept(recipe: IdentifierRecipe, passport: Passport) -> Cutout:
     """With a little more detail than the views keep, and no more."""
     return passport.cutout(passport.window.size(1.2 * reach(recipe)[1]))
 
 
-def _named_cutouts(recipe: IdentifierRecipe, training_set: TrainingSet) -> list[tuple[str, Cutout]]:
-    """Every named head once: a frame is left out where its passport is given too."""
+def _named_cutouts(
+    recipe: IdentifierRecipe, training_set: TrainingSet
+) -> list[tuple[str, str, Cutout]]:
+    """Every named head once, with its occasion. A passport takes the place of its frame."""
     window, span_px = reach(recipe)
-    named = [(p.individual, _kept(recipe, p)) for p in training_set.passports if p.individual]
+    named = [
+        (p.individual, p.occasion, _kept(recipe, p)) for p in training_set.passports if p.individual
+    ]
     given = {(passport.stem, passport.individual) for passport in training_set.passports}
     for frame in training_set.frames:
         for pose, name in zip(frame.poses, frame.individuals, strict=True):
             if name and (frame.image.stem, name) not in given:
                 size = window.size(span_px)
                 pixels = frame.photo.warp(window.view(pose, size), size)
-                named.append((name, Cutout(Raster(pixels), invert(window.from_crop(size)))))
+                cutout = Cutout(Raster(pixels), invert(window.from_crop(size)))
+                named.append((name, frame.occasion, cutout))
     return named
-
-
-def _set_aside(owners: Indices, share: float) -> tuple[Mask, Mask]:
-    """Photos of individuals that are learnt, and all photos of a few that are not. Seeds agree."""
-    rng, counts = np.random.default_rng(0), np.bincount(owners)
-    typical = np.flatnonzero((counts >= 2) & (counts <= np.quantile(counts, 0.75)))
-    newcomer = np.isin(owners, rng.permutation(typical)[: int(share * len(counts) / 2)])
-    order = rng.permutation(len(owners))
-    asked = (rng.random(len(owners)) < share) & ~newcomer
-    asked[order[np.unique(owners[order], return_index=True)[1]]] = False  # each keeps a photo
-    return asked, newcomer

@@ -74,7 +74,7 @@ class SegmenterTask(Task):
 
     def __init__(self, recipe: SegmenterRecipe, training_set: TrainingSet) -> None:
         self.recipe, self.network = recipe, Segmenter(recipe)
-        self.crop = Size(recipe.crop_px, recipe.crop_px)
+        self.crop = recipe.size if recipe.is_oblong else Size(recipe.crop_px, recipe.crop_px)
         self.photos, self.held = split_off(training_set.masked, recipe.validation)
         preload([photo.image for photo in training_set.masked], recipe.size)
 
@@ -107,14 +107,17 @@ class SegmenterTask(Task):
         """A turned and zoomed crop, filled by reflection, and each shape's mask in it."""
         opened = working_photo(photo.image, self.recipe.size)
         size = opened.file.size
-        step = min(size) / self.recipe.size.height / rng.uniform(0.75, 1.25)
+        step = np.divide(size, self.recipe.size).min() / rng.uniform(0.75, 1.25)
         centre = rng.random(2) * size
         if photo.shapes and rng.random() < on_animal:
             points = np.vstack(pick(rng, photo.shapes).outlines)
-            spare = (step * self.crop.width - np.ptp(points, axis=0)).clip(32 * step)
+            least = min(32, min(self.crop) / 8) if self.recipe.is_oblong else 32
+            spare = (step * np.array(self.crop) - np.ptp(points, axis=0)).clip(least * step)
             centre = (points.min(axis=0) + points.max(axis=0) + rng.uniform(-1, 1, 2) * spare) / 2
         turn = math.radians(rng.uniform(-1, 1) * self.recipe.turn_degrees)
-        flip = affine(-1 if mirrored else 1, 0, 0, 0, 1, 0)
+        sign = -1 if mirrored else 1  # an animal that lies along its crop keeps its heading
+        lies_flat = self.crop.width > self.crop.height
+        flip = affine(1, 0, 0, 0, sign, 0) if lies_flat else affine(sign, 0, 0, 0, 1, 0)
         view = similarity(step, turn, *centre) @ flip @ centred(self.crop)
         masks = [(s, _reflected(s, size).drawn(invert(view), self.crop)) for s in photo.shapes]
         return opened.warp(view, self.crop, border=cv2.BORDER_REFLECT), masks
@@ -122,7 +125,7 @@ class SegmenterTask(Task):
     def _example(self, crop: Pixels, masks: Sequence[tuple[Shape, Pixels]]) -> Example:
         classes = (None,) if self.network.recognises else self.recipe.classes
         size = Size(*(side // _MASK_STRIDE for side in self.crop))
-        maps = np.zeros((len(classes), *size), np.uint8)
+        maps = np.zeros((len(classes), size.height, size.width), np.uint8)
         for shape, mask in masks:
             own = maps[0 if self.network.recognises else classes.index(shape.label)]
             np.maximum(own, cv2.resize(mask, size, interpolation=cv2.INTER_AREA), out=own)
@@ -147,7 +150,7 @@ class RecogniserTask(SegmenterTask):
         mirrored = self.recipe.mirror and rng.random() < 0.5
         photo = pick(rng, pick(rng, self.sides))
         crop, masks = self._view(rng, photo, mirrored=mirrored, on_animal=0.92)
-        owners = np.full([side // STRIDE for side in self.crop], _NOBODY)
+        owners = np.full([side // STRIDE for side in self.crop[::-1]], _NOBODY)
         for shape, mask in masks:
             number = self.numbers[shape.individual] + mirrored * len(self.numbers)
             owners[mask[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE] > 0] = number

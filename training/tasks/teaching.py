@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from callosity.engine.arrays import Pixels, Vector, unit
 from callosity.engine.identify.ranking import softmax
 from callosity.training.evaluation.calibration import Indices, Mask, sums_by_owner
-from callosity.training.models.identify import STRIP_LENGTH, Identifier
+from callosity.training.models.identify import Identifier
 from callosity.training.models.layers import channels_first, fast_bfloat16, standardised
 from callosity.training.tasks.whitening import whitening
 
@@ -41,10 +41,13 @@ class Teacher:
         )
         self.means = unit(sums_by_owner(self._whitened(vectors), owners))
         """(individuals, length)."""
-        sums = sums_by_owner(np.where(is_learnt[:, None], vectors, 0), owners)
-        by_strip = torch.from_numpy(sums).reshape(len(sums), -1, network.strips, STRIP_LENGTH)
+        device = network.whiten.weight.device
+        with torch.no_grad():
+            strips = network.as_strips(torch.from_numpy(vectors).to(device)).cpu().numpy()
+        sums = sums_by_owner(strips.reshape(len(strips), -1) * is_learnt[:, None], owners)
+        by_strip = torch.from_numpy(sums).reshape(-1, *strips.shape[1:])
         centres = F.normalize(by_strip.permute(2, 1, 0, 3).flatten(1, 2), dim=2)
-        self.centres = centres.to(network.whiten.weight.device)
+        self.centres = centres.to(device)
         """(strips, classes, length), and 0 for an individual that is not learnt."""
 
     def embeddings(self, crops: Pixels) -> tuple[Vector, Vector]:
