@@ -91,7 +91,6 @@ class HeadFinder(Finder):
         manifest = self._chain.bundle.manifest
         passports = method.passports or not self._chain.bundle.finds_animals
         super().__init__(engine, replace(method, passports=passports))
-        self._anatomy = manifest.anatomy
         self.match_cosine = manifest.calibration.unknown_logit / manifest.calibration.scale
 
     def complete(self, results: Sequence[Result], photos: Sequence[Source]) -> list[Result]:
@@ -141,7 +140,7 @@ class HeadFinder(Finder):
 
     def _findings(self, photo: EmbeddedPhoto) -> list[Finding]:
         return [
-            Finding.of_head(head, crop, photo.size, self._anatomy)
+            Finding.of_head(head, crop, self._chain.box_of(head, photo))
             for head, crop in zip(photo.heads, photo.crops, strict=True)
         ]
 

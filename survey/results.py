@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from callosity.engine.answers import Quality
 from callosity.engine.arrays import Vector
-from callosity.engine.bundles.manifest import Anatomy
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.files import printable
 from callosity.engine.geometry import (
@@ -21,7 +20,6 @@ from callosity.engine.geometry import (
     Pose,
     Size,
     TurnedBox,
-    bounding_box,
     transform,
 )
 from callosity.engine.identify.crops import Crop
@@ -84,11 +82,9 @@ class Finding:
     """Set on the way into the journal. `Logbook.crop` reads it back."""
 
     @classmethod
-    def of_head(
-        cls, head: EmbeddedHead, crop: Crop | None, photo: Size, anatomy: Anatomy
-    ) -> "Finding":
+    def of_head(cls, head: EmbeddedHead, crop: Crop | None, box: Box) -> "Finding":
         return cls(
-            bounding_box(transform(head.from_head, anatomy.head.corners()), photo),
+            box,
             round(head.score, 4),
             head.quality,
             from_head=head.from_head,

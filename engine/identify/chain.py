@@ -17,7 +17,7 @@ from callosity.engine.answers import (
 from callosity.engine.bundles.bundle import Bundle
 from callosity.engine.bundles.manifest import JoinedManifest
 from callosity.engine.errors import PhotoError
-from callosity.engine.geometry import bounding_box, transform
+from callosity.engine.geometry import Box, bounding_box, transform
 from callosity.engine.identify.aligning import AlignedHead, as_requested, at_keypoints, in_box
 from callosity.engine.identify.checking import check_head
 from callosity.engine.identify.chips import ChipFile, as_chip
@@ -151,14 +151,18 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
         probabilities = softmax(logits(cosines, clarity, calibration, gallery.days))
         return probabilities if heads[0].quality is Quality.GOOD else unsure(probabilities)
 
-    def _detection(self, head: EmbeddedHead, photo: EmbeddedPhoto) -> Detection:
-        anatomy = self.bundle.manifest.anatomy
-        corners = transform(head.from_head, anatomy.head.corners())
+    def box_of(self, head: EmbeddedHead, photo: EmbeddedPhoto) -> Box:
+        """Around the head. A given box that no network looked into comes back as it was."""
+        corners = transform(head.from_head, self.bundle.manifest.anatomy.head.corners())
         request = photo.request
         if not self.bundle.has_keypoints and request.needs_search and (given := request.turned_box):
             x, y, width, height = given.upright()
             corners = np.array([(x, y), (x + width - 1, y + height - 1)])
-        box = bounding_box(corners, photo.size)
+        return bounding_box(corners, photo.size)
+
+    def _detection(self, head: EmbeddedHead, photo: EmbeddedPhoto) -> Detection:
+        anatomy = self.bundle.manifest.anatomy
+        box = self.box_of(head, photo)
         points = [(x, y) for x, y in head.pose.round(2).tolist()]
         keypoints = dict(zip(anatomy.keypoints, points, strict=True))
         return Detection(round(head.score, 4), box, keypoints, head.quality)

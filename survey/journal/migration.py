@@ -17,7 +17,7 @@ from callosity.engine.answers import Quality
 from callosity.engine.bundles.bundle import sha256
 from callosity.engine.bundles.manifest import Anatomy
 from callosity.engine.files import replacing
-from callosity.engine.geometry import Box, Size
+from callosity.engine.geometry import Box, Size, bounding_box, transform
 from callosity.engine.identify.crops import Crop
 from callosity.engine.identify.embedding import EmbeddedHead
 from callosity.engine.images.metadata import Metadata
@@ -131,4 +131,5 @@ def _findings(
         facts = each["score"], vector, each["clarity"], Quality(each["quality"])
         head = EmbeddedHead(np.array(each["from_head"]), *facts)
         passport = Crop("", (0, 0, 0), pictures[str(index)], anatomy.passport)
-        yield Finding.of_head(head, passport, size, anatomy)
+        box = bounding_box(transform(head.from_head, anatomy.head.corners()), size)
+        yield Finding.of_head(head, passport, box)

@@ -43,7 +43,7 @@ def places(out):
 def test_each_box_is_a_sighting_and_other_photos_are_empty(boxes, card, out):
     result = run("survey", card, "--out", out, "--models", "beluga", "--boxes", boxes)
     assert "2 photos, 2 sightings" in result.stderr, result.stderr
-    assert places(out) == pytest.approx(np.array(BOXES), abs=1)
+    assert np.array_equal(places(out), BOXES)
 
 
 def test_only_photos_whose_boxes_changed_are_looked_at_again(beluga, boxes, card, out):

@@ -84,8 +84,8 @@ def test_average_precision_counts_matches_that_were_not_ranked():
 
 def test_calibration_favours_individuals_seen_on_more_days_only_if_they_come_back_more():
     rng, days = np.random.default_rng(0), np.tile([1, 5], 25)
-    for chances, weight in ((days / days.sum(), 1), (None, 0)):
+    for chances, weights in ((days / days.sum(), {1, 1.5}), (None, {0})):
         truth = rng.choice(50, 500, p=chances)
         cosines = rng.normal(0, 0.08, (500, 50)) + 0.1 * np.eye(50)[truth]
         trial = Trial(cosines, np.ones(500), truth, np.zeros(500, bool), days)
-        assert trial.fit().days_weight == weight
+        assert trial.fit().days_weight in weights

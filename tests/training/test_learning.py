@@ -92,6 +92,7 @@ def test_a_recogniser_learns(masked, tmp_path):
 def identifier(out, crops, steps, unlabelled=None, **options):
     changes = UNTRAINED | {"size": (96, 32), "steps": steps, "batch": 32, "length": 64}
     changes |= {"validation": 0.3, "augment": 0.3, "learning_rate": 1e-2}
+    changes["marks"] = False  # the glare must be learnt away; without it, no training is needed
     job = Job(out, LabelFiles(crops=crops, unlabelled=unlabelled), changes=changes, **options)
     return [state.validation for state in job.run(print, lambda _: lambda _: None)]
 

@@ -109,7 +109,7 @@ class Segmenter(nn.Module):
         weight = F.avg_pool2d(logit.detach().sigmoid(), logit.shape[2] // own.shape[2]) + 1e-3
         if self.is_oblong:
             mean = (own * weight).mean((2, 3), keepdim=True) / weight.mean((2, 3), keepdim=True)
-            return own, F.interpolate(mean, own.shape[2:])
+            return own, F.interpolate(mean, scale_factor=[float(n) for n in own.shape[2:]])
         return own, _around(own * weight) / _around(weight)
 
     def forward(self, crops: Tensor) -> Tensors:
