@@ -24,8 +24,10 @@ pack)
     find "$kit/whole" \( -name '*.cpython-*' ! -name "*-${version/./}-*" -o -name '*_ext.so*' ! -name '*jpeg_*' \) -delete
     tar -C "$kit/whole" --exclude ./nvidia/__init__.py -czf "$kit/nvimgcodec.tar.gz" .
     rm -r "$kit/whole"
-    find -L "$2" -iname '*.jpg' | sort | sed -n 1,16p | while read -r photo; do cp "$photo" "$kit/frames"; done
-    find -L "$3" -iname '*.jpg' | sort | sed -n 1,500p | while read -r photo; do cp "$photo" "$kit/passports"; done
+    # The smallest files, so that all fits in one transfer.
+    find -L "$2" -iname '*.jpg' -printf '%s %p\n' | sort -n | sed -n '1,8s/^[0-9]* //p' |
+        while read -r photo; do cp "$photo" "$kit/frames"; done
+    find -L "$3" -iname '*.jpg' | sort | sed -n 1,250p | while read -r photo; do cp "$photo" "$kit/passports"; done
     megabytes=$(cd "$root" && (git ls-files -z; find .kit -type f -print0) | du -cb --files0-from=- | awk 'END { print int($1 / 2^20) + 1 }')
     echo "the checkout and .kit take $megabytes MiB"
     [ "$megabytes" -le 64 ]
