@@ -119,9 +119,7 @@ def export_bundle(
         training_set = laid_flat(training_set)
     for role, checkpoint in checkpoints.items():
         networks[role] = _export_network(checkpoint, training_set, precision)
-        if (
-            "calibration" in checkpoint.fitted
-        ):  # it is fitted whole, and nothing of the base's holds
+        if "calibration" in checkpoint.fitted:  # it replaces the base's whole
             facts.pop("calibration", None)
         facts |= {key: facts.get(key, {}) | values for key, values in checkpoint.fitted.items()}
     facts |= {"name": name, "origin": origin, "licence": licence}
@@ -135,13 +133,11 @@ def export_bundle(
         if base and own is None and base.facing is not None:
             np.save(folder / FACING_FILE, base.facing)
         if either_way:
-            stage = _chain(folder).stages["identifier"]
-            np.save(
-                folder / FACING_FILE, fit_facing(stage, training_set, facts["anatomy"].passport)
-            )
+            facing = fit_facing(Bundle(folder), training_set, facts["anatomy"].passport)
+            np.save(folder / FACING_FILE, facing)
             sealed(folder, facts)
         if "identifier" in networks:
-            chain = _chain(folder)
+            chain = IdentifyChain(load_bundle(Bundle(folder), "onnxruntime", "cpu"))
             kept = None if "identifier" in checkpoints else base  # whose vectors still hold
             write_catalog(chain, known, kept)
             if kept:
@@ -155,10 +151,6 @@ def export_bundle(
             if option.backend == "tensorrt" and option.obstacle() is None:
                 option.open(bundle)  # builds its plans now, and not at the server's first start
     return {role: networks[role].parity for role in checkpoints}
-
-
-def _chain(folder: Path) -> IdentifyChain:
-    return IdentifyChain(load_bundle(Bundle(folder), "onnxruntime", "cpu"))
 
 
 def _export_network(

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from callosity.engine.arrays import Vector, unit
+from callosity.engine.backends.choice import load_bundle
+from callosity.engine.bundles.bundle import Bundle
 from callosity.engine.geometry import Matrix, Size, Window, head_frame, similarity
+from callosity.engine.identify.chain import IdentifyChain
 from callosity.engine.runtime.cores import on_every_core
-from callosity.engine.runtime.stage import Stage
 from callosity.training.data.augment import jitter
 from callosity.training.data.training_set import Cutout, TrainingSet
 
@@ -16,11 +18,12 @@ _EXAMPLES = 1500  # each way round: a few for each number of an embedding
 _RIDGE = 1.0  # towards no score, as embeddings have many directions that few examples reach
 
 
-def fit_facing(identifier: Stage, training_set: TrainingSet, boxed: Window) -> Vector:
+def fit_facing(bundle: Bundle, training_set: TrainingSet, boxed: Window) -> Vector:
     """See `engine/identify/facing.py`. A box shows the window `boxed`, and turns about its middle.
 
     The examples are a little out of place, as boxes are.
     """
+    identifier = IdentifyChain(load_bundle(bundle, "onnxruntime", "cpu")).stages["identifier"]
     rng, to_head = np.random.default_rng(0), identifier.window.from_crop(identifier.size)
     middle = boxed.from_crop(Size(1, 1))[:2, 2]
     half_turn = similarity(1, math.pi, *(2 * middle))

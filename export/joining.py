@@ -16,7 +16,6 @@ from callosity.engine.bundles.bundle import (
 from callosity.engine.bundles.manifest import Role
 from callosity.engine.errors import LabelError, PhotoError, UsageError
 from callosity.engine.geometry import Window, head_frame, invert, span, transform
-from callosity.engine.identify.chain import IdentifyChain
 from callosity.engine.request import SegmentRequest
 from callosity.engine.segment.chain import SegmentChain
 from callosity.engine.segment.regions import find_patches, turned_box
@@ -61,8 +60,7 @@ def join_bundles(
     if (facing := identifier.facing) is None:
         if not (photos.passports or photos.frames):
             raise UsageError(f"{own.name} must learn which way animals face: give --passports")
-        chain = IdentifyChain(load_bundle(identifier, "onnxruntime", "cpu"))
-        facing = fit_facing(chain.stages["identifier"], photos, window)
+        facing = fit_facing(identifier, photos, window)
 
     networks: dict[Role, Exported] = {
         "segmenter": borrowed(segmenter, "segmenter"),

@@ -1,10 +1,10 @@
 """Boxes from the user's own detector, which take the place of a survey's search."""
 
-import filecmp
 import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache
 from pathlib import Path
 
 from callosity.engine.arrays import Pixels
@@ -14,7 +14,7 @@ from callosity.engine.geometry import TurnedBox
 from callosity.engine.images.reading import PhotoFile
 from callosity.engine.labels.reader import read_labels
 from callosity.engine.request import Request
-from callosity.survey.results import Stamp
+from callosity.survey.results import Checksums, Stamp, checksums
 
 MOST_BOXES = 1000  # in one photo; the largest herds that are photographed whole have hundreds
 
@@ -37,6 +37,7 @@ class Boxes:
                     f"{path} has {len(own)} boxes in {image}; the limit is {MOST_BOXES}"
                 )
             self._by_size[Stamp.of(image).size].append(image)
+        self._by_content = cache(self._of_size)
         if not any(self.of(photo) for photo in folder.rglob("*") if photo.is_file()):
             raise LabelError(f"{path} has no box for any photo in {folder}")
 
@@ -45,9 +46,13 @@ class Boxes:
         if own := self._by_path.get(photo.resolve()):
             return own
         size = Stamp.of(photo).size
-        alike = self._by_size.get(size, ()) if size > 0 else ()
-        twins = (other for other in alike if filecmp.cmp(photo, other, shallow=False))
-        return next((self._by_path[twin] for twin in twins), ())
+        if size <= 0 or size not in self._by_size or (sums := checksums(photo)) is None:
+            return ()
+        return self._by_content(size).get(sums, ())
+
+    def _of_size(self, size: int) -> dict[Checksums | None, tuple[TurnedBox, ...]]:
+        """Read only once, as uncompressed photos all have one size. The first twin counts."""
+        return {checksums(image): self._by_path[image] for image in reversed(self._by_size[size])}
 
 
 def boxes_key(boxes: Sequence[TurnedBox]) -> str:
