@@ -1,6 +1,7 @@
 """Photos on their way in: large, slow and stalled ones, over real connections on loopback."""
 
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -56,6 +57,8 @@ def test_idle_and_stalled_callers_hold_no_place(engine):
                 stubs.IdentifierStub(channel).Identify.future(pb.Photo(data=bytes(3 * MB)))
             )
         until(lambda: metric(addresses, "callosity_arriving_bytes") >= 64)
+        # Nothing shows when those four have begun, and a full server refuses a call that is new.
+        time.sleep(0.5)
         with Client(addresses.grpc) as healthy:
             assert healthy.identify(photo()).animals
             assert next(healthy.identify_many([photo()])).animals
