@@ -50,7 +50,8 @@ def compare_backends(
         *map(Request, photos[2:]),
         *(Request(path, passport=True) for path in passports),
     ]
-    expected = list(Engine(models, backend="onnxruntime", device="cpu").identify_many(checks))
+    on_cpu = Engine(models, backend="onnxruntime", device="cpu", quick_start=True)
+    expected = list(on_cpu.identify_many(checks))
     large_empty = drawn_large_empty()
     for option in options:
         label: Row = {"backend": option.backend, "device": device}

@@ -32,6 +32,9 @@ class OpenCvImaging(HostImaging):
     reduced: bool = False
     """At the scales that our own reader picks, in place of full size."""
 
+    def prepare_to_search(self) -> None:
+        """OpenCV decodes whole photos."""
+
     def decode(self, files: Sequence[PhotoFile]) -> list[HostPhoto | PhotoError]:
         first = None if self.reduced else 1
         return [

@@ -127,7 +127,7 @@ def open_engine(
     from callosity.engine.bundles.bundle import Bundle, SegmentBundle
 
     bundle = SegmentBundle(models) if chain == "segment" else Bundle(models)
-    engine = Engine(bundle.folder, catalog, backend=backend, device=device)
+    engine = Engine(bundle.folder, catalog, backend=backend, device=device, quick_start=True)
     _announce(engine.info())
     return engine
 

@@ -46,6 +46,9 @@ class Engine(Identifying, Segmenting):
 
     If `reembed` moves the catalog to another model, a running engine goes on with the vectors of
     its own. A new one is refused, unless `outlive_move` lets it do the same.
+
+    `quick_start` is for a program that may see only a few photos. It starts half a second sooner,
+    and loads its fastest JPEG reader only once that will pay. The answers are the same.
     """
 
     def __init__(
@@ -56,12 +59,15 @@ class Engine(Identifying, Segmenting):
         backend: str | Backend = "auto",
         device: str = "auto",
         outlive_move: bool = False,
+        quick_start: bool = False,
     ) -> None:
         bundle, self._is_shipped = open_bundle(models), models is None
         # Before the networks, which can take minutes to load.
         self._gallery = _live_gallery(bundle, catalog, outlive_move=outlive_move)
         self.chain = _CHAINS[bundle.manifest.chain](load_bundle(bundle, backend, device))
         """That of the bundle that was asked for."""
+        if not quick_start and isinstance(bundle, Bundle) and bundle.has_keypoints:
+            self.chain.backend.imaging.prepare_to_search()
 
     @classmethod
     def sharing(

@@ -203,6 +203,12 @@ def stored_from_shown(orientation: int, stored: Size) -> Matrix:
     )
 
 
+def step_of(view: Matrix) -> float:
+    """Image pixels for each crop pixel, along the crop's finer axis."""
+    (a, b, _), (c, d, _), _ = view.tolist()
+    return min(math.hypot(a, c), math.hypot(b, d))
+
+
 def reduction_for(view: Matrix, image: Size, at_hand: int = 1, *, coarse: bool = False) -> int:
     """The power of two to shrink an image by, before sampling `view` from it bilinearly.
 
@@ -211,8 +217,7 @@ def reduction_for(view: Matrix, image: Size, at_hand: int = 1, *, coarse: bool =
     would take a second decode, and the networks look closer than their passports had detail.
     For a `coarse` look it always serves.
     """
-    (a, b, _), (c, d, _), _ = view.tolist()
-    step = min(math.hypot(a, c), math.hypot(b, d))
+    step = step_of(view)
     wanted = 1 << min(round(math.log2(max(step, 1))), min(image).bit_length() - 1)
     return max(wanted, at_hand) if coarse or step >= 0.55 * at_hand else wanted
 

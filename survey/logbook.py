@@ -57,7 +57,11 @@ class Logbook:
         bundle = open_bundle(models or SHIPPED.parent / settings.models)
         identifies = bundle.manifest.chain == "identify"
         engine = Engine(
-            bundle.folder, catalog if identifies else None, backend=backend, device=device
+            bundle.folder,
+            catalog if identifies else None,
+            backend=backend,
+            device=device,
+            quick_start=True,
         )
         finder = Finder.of(engine, settings.method)
         journal = open_journal(out.absolute(), finder, replace(settings, models=finder.models))

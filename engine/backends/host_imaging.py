@@ -9,13 +9,17 @@ from callosity.engine.errors import PhotoError
 from callosity.engine.geometry import Matrix, Size
 from callosity.engine.images.raster import HostPhoto
 from callosity.engine.images.reading import PhotoFile
+from callosity.engine.images.searched import host_photo, skimmer
 
 
 class HostImaging:
     """Decoding with libjpeg-turbo and warping with OpenCV. Both let other threads run."""
 
+    def prepare_to_search(self) -> None:
+        skimmer()
+
     def decode(self, files: Sequence[PhotoFile]) -> list[HostPhoto | PhotoError]:
-        return [PhotoError.caught(HostPhoto, file) for file in files]
+        return [PhotoError.caught(host_photo, file) for file in files]
 
     def decode_on_host(self, files: Sequence[PhotoFile]) -> list[HostPhoto | PhotoError]:
         return self.decode(files)

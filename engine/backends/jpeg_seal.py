@@ -21,19 +21,18 @@ from numpy.typing import NDArray
 from callosity.engine.arrays import Pixels
 from callosity.engine.errors import PhotoError
 from callosity.engine.geometry import Size
-from callosity.engine.images.jpeg_codes import huffman_tables
+from callosity.engine.images.jpeg_codes import huffman_tables, table_names
 from callosity.engine.images.jpeg_layout import (
     END,
-    RESTART_INTERVAL,
     SEQUENTIAL_FRAMES,
     START_OF_SCAN,
     Layout,
+    scan_start,
     with_size,
 )
 from callosity.engine.images.reading import PhotoFile
 
 BITS = 48  # one for each unit, so a photo under 768 px wide may have no room
-_MAX_SEGMENTS = 100  # before the scan; cameras write about ten
 _MAX_BLOCKS = 10  # in a unit: the standard's limit
 _MAX_HEIGHT_PX = 65_000  # with one more row, still under libjpeg's limit
 _SLOPE_SIZES = (6, 5, 7, 4)  # in bits, best first: steep enough to see, and far from overflowing
@@ -81,8 +80,8 @@ class _Codes(NamedTuple):
 
 def sealed(file: PhotoFile) -> Sealed | None:
     """None unless it is one sequential scan that runs unbroken to an end marker."""
-    start = _scan_start(file.data)
-    if start is None or (codes := _codes_of(file.name, file.data[:start])) is None:
+    start = scan_start(file.data)
+    if (codes := _codes_of(file.name, file.data[:start])) is None:
         return None
     across = -(-file.stored.width // codes.unit.width)
     scan = _unbroken_scan(memoryview(file.data)[start:])
@@ -95,18 +94,6 @@ def sealed(file: PhotoFile) -> Sealed | None:
     size = Size(file.stored.width, (down + 1) * codes.unit.height)
     data = b"".join([with_size(codes.head, size), kept, _as_scan(last_bits + row), END])
     return Sealed(data, size, codes.unit, bits.astype(bool))
-
-
-def _scan_start(data: bytes) -> int | None:
-    position = 2
-    for _ in range(_MAX_SEGMENTS):
-        head = data[position : position + 4]
-        if len(head) < 4 or head[0] != 0xFF:
-            return None
-        position += 2 + int.from_bytes(head[2:])
-        if head[1] == START_OF_SCAN:
-            return position
-    return None
 
 
 def _unbroken_scan(rest: memoryview) -> memoryview | None:
@@ -135,7 +122,7 @@ def _as_scan(bits: str) -> bytes:
 
 def _codes_of(name: str, head: bytes) -> _Codes | None:
     try:
-        return _codes(Layout.of(name, head).joined().removesuffix(END))
+        return _codes(Layout.of(name, head).head())
     except (PhotoError, LookupError, ValueError):  # a table or a code is missing, or worse
         return None
 
@@ -146,12 +133,11 @@ def _codes(head: bytes) -> _Codes | None:
     (frame,), (scan,) = layout.having(*SEQUENTIAL_FRAMES), layout.having(START_OF_SCAN)
     samples = [divmod(both, 16) for both in frame.body[7::3]] if frame.body[5] > 1 else [(1, 1)]
     counts = [across * down for across, down in samples]
-    has_restarts = any(any(interval.body) for interval in layout.having(RESTART_INTERVAL))
-    if has_restarts or min(counts) < 1 or sum(counts) > _MAX_BLOCKS:
+    if layout.restart_interval() or min(counts) < 1 or sum(counts) > _MAX_BLOCKS:
         return None
     tables = {key: _symbol_codes(table) for key, table in huffman_tables(layout).items()}
     blocks = [
-        (tables[choice // 16], tables[16 + choice % 16])
+        [tables[name] for name in table_names(choice)]
         for count, choice in zip(counts, scan.body[2:-3:2], strict=True)
         for _ in range(count)
     ]

@@ -29,6 +29,9 @@ class TensorImaging:
         self.decoder = decoder or best_decoder(device)
         self._host = ThreadPoolExecutor(max(1, usable_cores() - 1), "callosity-decode")
 
+    def prepare_to_search(self) -> None:
+        """The device decodes whole photos."""
+
     def decode(self, files: Sequence[PhotoFile]) -> list[TensorPhoto | PhotoError]:
         """nvJPEG fills the rest of a cut file with an earlier photo's pixels, and says nothing.
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from callosity.engine.geometry import Matrix, Size, crop_window, reduction_for
+from callosity.engine.geometry import Matrix, Size, crop_window
 from callosity.engine.images.reading import PhotoFile
 
 
@@ -79,8 +79,7 @@ def _regions(
     files = [photo.file for photo, _ in views]
     stored = np.array([file.to_stored for file in files]) @ np.array([view for _, view in views])
     reductions = [
-        reduction_for(view, file.stored, file.first_reduction, coarse=coarse)
-        for view, file in zip(stored, files, strict=True)
+        file.reduction_for(view, coarse=coarse) for view, file in zip(stored, files, strict=True)
     ]
     blocks = np.array(reductions)[:, None]
     maps = stored[:, :2].mT / blocks[:, None]

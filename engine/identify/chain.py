@@ -1,6 +1,7 @@
 """The identify chain of Bogucki et al. (2019, figure 4): locate, key points, align, embed, rank."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
         stages, limits = self.stages, self.bundle.manifest.thresholds
         search = Search(stages, requests if self.bundle.has_keypoints else {})
         while views := search.next_views():
-            candidates = locate(stages["locator"], views, limits)
+            candidates = search.unsettled(locate(stages["locator"], views, limits))
             search.add(place_keypoints(stages["keypoints"], candidates, limits))
         return at_keypoints(search.heads())
 
@@ -104,7 +105,9 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
 
     def prepare(self, request: Request, file: PhotoFile) -> PhotoFile:
         request.check_fit(file.size)
-        return file if self.bundle.finds_animals else as_chip(request, file, self.bundle)
+        if not self.bundle.finds_animals:
+            return as_chip(request, file, self.bundle)
+        return replace(file, is_searched=self.bundle.has_keypoints and not request.passport)
 
     def info(self) -> BundleInfo:
         manifest, backend = self.bundle.manifest, self.backend

@@ -27,6 +27,7 @@ from callosity.engine.runtime.stage import Photo, Stage
 _FIRST_PASS_POWER = 4
 # The locator sees a head's surroundings but little detail, so its score counts only as this root.
 _LOCATOR_WEIGHT = 0.25
+_PLAIN_LOOK = similarity()
 _OTHER_LOOK = affine(1.12, 0, -0.03, 0, -1.12, 0)  # mirrored, a little wider and further back
 _SETTLED, _MOST_PASSES = 0.05, 2  # in d: about the key points' usual error
 _BOX_SPANS = (0.45, 0.7)  # d as a share of a box's longer side: for a loose box and a tight one
@@ -59,8 +60,9 @@ def _settled(keypoints: Stage, heads: Sequence[Head]) -> list[Head]:
     heads, moving = list(heads), list(range(len(heads)))
     for _ in range(_MOST_PASSES):
         own = [heads[i] for i in moving]
-        plain, other = refine(keypoints, own), refine(keypoints, own, look=_OTHER_LOOK)
-        for i, one, two in zip(moving, plain, other, strict=True):
+        # The wider look comes first, so that its pixels serve both.
+        seen = refine(keypoints, own, looks=(_OTHER_LOOK, _PLAIN_LOOK))
+        for i, two, one in zip(moving, seen[::2], seen[1::2], strict=True):
             heads[i] = replace(one, pose=(one.pose + two.pose) / 2)
         moving = [
             i
@@ -89,18 +91,22 @@ def head_in_box(
 
 
 def refine(
-    keypoints: Stage, heads: Sequence[Head], *, coarse: bool = False, look: Matrix | None = None
+    keypoints: Stage,
+    heads: Sequence[Head],
+    *,
+    coarse: bool = False,
+    looks: Sequence[Matrix] = (_PLAIN_LOOK,),
 ) -> list[Head]:
     """The key-point network's own pose and score for each head, from a crop aligned with it.
 
-    `look` moves that crop within the head frame.
+    Each of the `looks` moves that crop within the head frame, and gives a result of its own.
     """
     if not heads:
         return []
     to_head = keypoints.window.from_crop(keypoints.size)
-    if look is not None:
-        to_head = look @ to_head
-    views: list[tuple[Photo, Matrix]] = [(h.photo, head_frame(h.pose) @ to_head) for h in heads]
+    views: list[tuple[Photo, Matrix]] = [
+        (head.photo, head_frame(head.pose) @ look @ to_head) for head in heads for look in looks
+    ]
     out = keypoints(views, coarse=coarse)  # points (heads, 2, 2) in the crop; logit (heads, 1)
     shortest_px = keypoints.size.width / 8  # points this close together say nothing of a head
     return [

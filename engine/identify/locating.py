@@ -11,19 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 from callosity.engine.arrays import sigmoid
 from callosity.engine.bundles.manifest import Thresholds
 from callosity.engine.geometry import Matrix, Points
-from callosity.engine.identify.heads import Head, distinct
+from callosity.engine.identify.heads import SIZE_RATIO, Head, distinct
 from callosity.engine.runtime.stage import Photo, Stage
 
 LOCATOR_STRIDE = 8
 """The locator answers once for each square of so many pixels."""
 MAX_CANDIDATES = 48  # per photo and scale; bounds the work that a field of glitter can cause
-_SIZE_RATIO = 1.8  # a small whale in foam also looks like one large head: both get a closer look
 FAINT = 0.3  # candidates this far below the best one are foam, and would take most of the time
 
 
 def locate(locator: Stage, views: Sequence[tuple[Photo, Matrix]], limits: Thresholds) -> list[Head]:
     """Candidates in each photo, with each place once."""
-    out = locator(views)  # logit and prominence (views, 1, rows, columns); pose has 7 channels
+    # logit and prominence are (views, 1, rows, columns), and pose has 7 channels
+    out = locator(views, coarse=True)
     least_logit = math.log(limits.candidate / (1 - limits.candidate))
     peaks = (out["prominence"] >= 0) & (out["logit"] >= least_logit)
     indices, _, rows, columns = np.unravel_index(np.flatnonzero(peaks), peaks.shape)
@@ -40,7 +40,7 @@ def locate(locator: Stage, views: Sequence[tuple[Photo, Matrix]], limits: Thresh
     for heads in found.values():
         least = FAINT * max(head.score for head in heads)
         candidates += distinct(
-            [head for head in heads if head.score >= least], MAX_CANDIDATES, _SIZE_RATIO
+            [head for head in heads if head.score >= least], MAX_CANDIDATES, SIZE_RATIO
         )
     return candidates
 

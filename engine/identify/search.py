@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from callosity.engine.bundles.manifest import Role
 from callosity.engine.geometry import Matrix, Size, centred, head_frame, similarity, span
 from callosity.engine.identify import tiles
-from callosity.engine.identify.heads import Head, distinct
+from callosity.engine.identify.heads import SIZE_RATIO, Head, are_one, distinct
 from callosity.engine.identify.keypoints import head_in_box
 from callosity.engine.request import Request
 from callosity.engine.runtime.stage import Photo, Stage
@@ -35,6 +35,17 @@ class Search:
     def next_views(self) -> list[tuple[Photo, Matrix]]:
         """One more round of every photo that needs one."""
         return [(photo, view) for photo, plan in self._plans.items() for view in next(plan, ())]
+
+    def unsettled(self, candidates: Iterable[Head]) -> list[Head]:
+        """Less those that an earlier round has already made sure of."""
+        return [
+            candidate
+            for candidate in candidates
+            if not any(
+                head.score >= CERTAIN and are_one(head, candidate, SIZE_RATIO)
+                for head in self._found[candidate.photo]
+            )
+        ]
 
     def add(self, heads: Iterable[Head]) -> None:
         for head in heads:

@@ -1,6 +1,5 @@
 """Decodes JPEG at a reduced size, refusing any file whose pixels the decoder had to make up."""
 
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -17,11 +16,10 @@ MAX_REDUCTION = 8
 
 def decode(name: str, data: bytes, stored: Size, reduction: int) -> NDArray[np.uint8]:
     """Pixels (height, width, channels), `reduction` times smaller than `stored`, rounded up."""
-    attempt = partial(_attempt, stored=stored, reduction=reduction)
     try:
-        return attempt(data)
+        return attempt(data, stored, reduction)
     except ValueError:  # strict decoding stops at the first oddity, harmless or not
-        return attempt(without_oddities(name, data), strict=False)
+        return attempt(without_oddities(name, data), stored, reduction, strict=False)
 
 
 def decode_top(
@@ -29,11 +27,11 @@ def decode_top(
 ) -> NDArray[np.uint8]:
     """Only the first stored rows, of a file that `decode` has accepted."""
     top = Size(stored.width, rows)  # the header then says that there are no more
-    attempt = partial(_attempt, stored=top, reduction=reduction, strict=False)
     try:
-        return attempt(with_size(data, top))
+        return attempt(with_size(data, top), top, reduction, strict=False)
     except ValueError:
-        return attempt(with_size(Layout.of(name, data).joined(), top))
+        picture = Layout.of(name, data).joined()
+        return attempt(with_size(picture, top), top, reduction, strict=False)
 
 
 def check_scans(name: str, data: bytes) -> None:
@@ -47,9 +45,8 @@ def is_flawless(data: bytes) -> bool:
     return not complaint(data)
 
 
-def _attempt(
-    data: bytes, stored: Size, reduction: int, *, strict: bool = True
-) -> NDArray[np.uint8]:
+def attempt(data: bytes, stored: Size, reduction: int, *, strict: bool = True) -> NDArray[np.uint8]:
+    """libjpeg alone. It raises `ValueError` for bad headers and, if `strict`, for any oddity."""
     width, height = (-(-side // reduction) for side in stored)
     pixels = simplejpeg.decode_jpeg(
         data, min_width=width, min_height=height, min_factor=reduction, strict=strict

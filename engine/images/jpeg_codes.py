@@ -5,10 +5,11 @@ met. After damage those bytes are the picture's true end. Huffman codes fall int
 themselves, so a few kilobytes before any place show whether a scan ends there.
 """
 
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from callosity.engine.geometry import Size
 from callosity.engine.images.jpeg_layout import FRAMES, HUFFMAN_TABLES, START_OF_SCAN, Layout
@@ -17,8 +18,8 @@ _LONGEST_CODE_BITS = 16
 _RUN_UP_BYTES = 6000  # the codes are in step after a few hundred, or a few thousand at worst
 _END_OF_BLOCK = 0x00
 
-_Table: TypeAlias = list[tuple[int, int] | None]
-"""For any next 16 bits: the length of the code that they begin with, and its symbol."""
+_Table: TypeAlias = list[int]
+"""As `code_table` makes it."""
 
 
 class Coding(NamedTuple):
@@ -38,8 +39,8 @@ class Coding(NamedTuple):
         samples = [divmod(both, 16) for both in frame[7::3]] if frame[5] > 1 else [(1, 1)]
         blocks = []
         for (across, down), choice in zip(samples, scan[2:-3:2], strict=False):
-            first, others = divmod(choice, 16)
-            blocks += [(_table(defined[first]), _table(defined[16 + others]))] * (across * down)
+            first, others = (code_table(defined[name]).tolist() for name in table_names(choice))
+            blocks += [(first, others)] * (across * down)
         if all(block == blocks[0] for block in blocks):
             blocks = [blocks[0]]  # then the codes do not show which block of a unit comes next
         unit = Size(*(8 * max(1, *counts) for counts in zip(*samples, strict=True)))
@@ -73,9 +74,9 @@ class Coding(NamedTuple):
             while coefficient < 64:
                 if bit >= len(windows):
                     return bit + 8
-                if (entry := table[windows[bit]]) is None:
+                length, symbol = divmod(table[windows[bit]], 256)
+                if not length:
                     return None
-                length, symbol = entry
                 bit += length + (symbol & 0x0F)
                 if coefficient and symbol == _END_OF_BLOCK:
                     break
@@ -99,11 +100,18 @@ def huffman_tables(layout: Layout) -> dict[int, bytes]:
     return definitions
 
 
-def _table(definition: bytes) -> _Table:
-    """It gives the count of codes of each length, then their symbols. The codes count upwards."""
-    counts, symbols = definition[:_LONGEST_CODE_BITS], iter(definition[_LONGEST_CODE_BITS:])
-    table: _Table = []
-    for length, count in enumerate(counts, 1):
-        for symbol in islice(symbols, count):
-            table += [(length, symbol)] * 2 ** (_LONGEST_CODE_BITS - length)
-    return table + [None] * (2**_LONGEST_CODE_BITS - len(table))
+def table_names(choice: int) -> tuple[int, int]:
+    """Of those that a scan chooses for a component: for its first coefficients, and the others."""
+    return choice // 16, 16 + choice % 16
+
+
+def code_table(definition: bytes) -> NDArray[np.uint16]:
+    """For any next 16 bits: 256 times the length of the code they begin with, plus its symbol.
+
+    It is 0 where they begin with no code. A definition gives the count of codes of each length,
+    and then their symbols. The codes count upwards.
+    """
+    counts, symbols = np.split(np.frombuffer(definition, np.uint8), [_LONGEST_CODE_BITS])
+    lengths = np.arange(1, _LONGEST_CODE_BITS + 1).repeat(counts)
+    entries = (lengths << 8 | symbols).astype(np.uint16).repeat(1 << _LONGEST_CODE_BITS - lengths)
+    return np.pad(entries, (0, 2**_LONGEST_CODE_BITS - len(entries)))

@@ -1,13 +1,14 @@
 """The parts of a JPEG file: segments of tables, and scans of coded pixels."""
 
 import re
-from dataclasses import dataclass, field
+import struct
+from dataclasses import dataclass, field, replace
 
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.geometry import Size
 
 END = b"\xff\xd9"
-HUFFMAN_TABLES, START_OF_SCAN, RESTART_INTERVAL = 0xC4, 0xDA, 0xDD
+HUFFMAN_TABLES, START_OF_SCAN, QUANTISATION_TABLES, RESTART_INTERVAL = 0xC4, 0xDA, 0xDB, 0xDD
 FRAMES = set(range(0xC0, 0xD0)) - {HUFFMAN_TABLES, 0xC8, 0xCC}
 SEQUENTIAL_FRAMES = {0xC0, 0xC1}
 _PROGRESSIVE_FRAMES = {0xC2, 0xCA}
@@ -72,6 +73,30 @@ class Layout:
     def is_progressive(self) -> bool:
         return bool(self.having(*_PROGRESSIVE_FRAMES))
 
+    def steps(self) -> dict[int, list[int]]:
+        """Each table of quantisation, by its name. Raises `struct.error` if one is cut short."""
+        tables = {}
+        for segment in self.having(QUANTISATION_TABLES):
+            start = 0
+            while start < len(segment.body):
+                is_wide, name = divmod(segment.body[start], 16)
+                form = ">64H" if is_wide else "64B"
+                tables[name] = list(struct.unpack_from(form, segment.body, start + 1))
+                start += 1 + struct.calcsize(form)
+        return tables
+
+    def head(self) -> bytes:
+        """The file up to its coded pixels, for a layout that has none."""
+        return self.joined().removesuffix(END)
+
+    def restart_interval(self) -> int:
+        """In units, or 0 if it has no restart markers."""
+        intervals = self.having(RESTART_INTERVAL)
+        return int.from_bytes(intervals[-1].body) if intervals else 0
+
+    def without_restarts(self) -> "Layout":
+        return replace(self, segments=[s for s in self.segments if s.marker != RESTART_INTERVAL])
+
     def joined(self) -> bytes:
         parts = (part for segment in self.segments for part in (segment.head(), segment.scan))
         return b"".join([b"\xff\xd8", *parts, END])
@@ -121,9 +146,23 @@ def without_blanks(scan: bytes) -> bytes:
 
 def with_size(data: bytes, size: Size) -> bytes:
     """The same file, with a header that gives another size."""
-    position = 2
-    while (found := _MARKER.search(data, position)) and found[0][1] not in FRAMES:
-        position = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
-    place, view = found.end() + 3 if found else 0, memoryview(data)
+    place, view = _first_segment(data, FRAMES).start + 3, memoryview(data)
     sides = size.height.to_bytes(2) + size.width.to_bytes(2)
     return b"".join([view[:place], sides, view[place + 4 :]])
+
+
+def scan_start(data: bytes) -> int:
+    """Where the first coded pixels are."""
+    return _first_segment(data, {START_OF_SCAN}).stop
+
+
+def _first_segment(data: bytes, markers: set[int]) -> range:
+    """The bytes that follow the first of these markers and belong to it; none if there is none."""
+    position = 2
+    for _ in range(_MAX_SEGMENTS):
+        if (found := _MARKER.search(data, position)) is None:
+            break
+        position = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
+        if found[0][1] in markers:
+            return range(found.end(), position)
+    return range(0)

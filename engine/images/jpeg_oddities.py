@@ -9,7 +9,6 @@ from callosity.engine.geometry import Size
 from callosity.engine.images.jpeg_codes import Coding
 from callosity.engine.images.jpeg_layout import (
     END,
-    RESTART_INTERVAL,
     SEQUENTIAL_FRAMES,
     START_OF_SCAN,
     Layout,
@@ -72,8 +71,7 @@ def _coding(layout: Layout) -> Coding | None:
 
 def _check_sequential(layout: Layout, coding: Coding, said: str) -> None:
     """Each stretch between restart markers is a little picture, and is judged by itself."""
-    (scan,), intervals = layout.having(START_OF_SCAN), layout.having(RESTART_INTERVAL)
-    interval = int.from_bytes(intervals[-1].body) if intervals else 0
+    (scan,), interval = layout.having(START_OF_SCAN), layout.restart_interval()
     if not interval:
         _check_stretch(layout, coding, scan.scan, said, is_last=True)
         return
@@ -83,8 +81,8 @@ def _check_sequential(layout: Layout, coding: Coding, said: str) -> None:
     stretches, markers = parts[::2], parts[1::2]
     if any(marker[0] % 8 != index % 8 for index, marker in enumerate(markers)):
         raise layout.damaged("restart markers are missing")
-    tables = [segment for segment in layout.segments if segment not in (scan, *intervals)]
-    head = Layout(layout.name, [*tables, replace(scan, scan=b"")]).joined().removesuffix(END)
+    tables = [segment for segment in layout.without_restarts().segments if segment is not scan]
+    head = Layout(layout.name, [*tables, replace(scan, scan=b"")]).head()
     firsts = range(0, coding.units, interval)
     for index, (first, padded) in enumerate(zip(firsts, stretches, strict=False)):
         size = _size_of(min(interval, coding.units - first), coding.unit)

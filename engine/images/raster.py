@@ -14,6 +14,7 @@ from callosity.engine.geometry import (
     reduction_for,
     transform,
 )
+from callosity.engine.images.jpeg import MAX_REDUCTION
 from callosity.engine.images.reading import PhotoFile
 
 _EDGE_ROWS = 32  # a decoder smooths colours across rows, so the last ones of a part differ
@@ -24,7 +25,6 @@ class Raster:
 
     def __init__(self, pixels: Pixels) -> None:
         self.stored = Size(pixels.shape[1], pixels.shape[0])
-        self._first = 1
         self._copies = {1: pixels}
 
     def warp(
@@ -33,11 +33,13 @@ class Raster:
         size: Size,
         out: Pixels | None = None,
         border: int = cv2.BORDER_REPLICATE,
-        *,
-        coarse: bool = False,
     ) -> Pixels:
         """The crop of `size` that `view` shows."""
-        reduction = reduction_for(view, self.stored, self._first, coarse=coarse)
+        return self._cut(reduction_for(view, self.stored), view, size, out, border)
+
+    def _cut(
+        self, reduction: int, view: Matrix, size: Size, out: Pixels | None, border: int
+    ) -> Pixels:
         to_copy = reduced_from_full(reduction) @ view
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cast(
@@ -47,22 +49,25 @@ class Raster:
 
     def _reduced(self, reduction: int) -> Pixels:
         if reduction not in self._copies:
-            finer = self._reduced(reduction // 2)
-            height, width = finer.shape[0] // 2, finer.shape[1] // 2
-            even = finer[: 2 * height, : 2 * width]
-            halved = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
-            self._copies[reduction] = cast("Pixels", halved)
+            self._copies[reduction] = halved(self._reduced(reduction // 2))
         return self._copies[reduction]
 
 
 class HostPhoto(Raster):
-    """Decodes on creation, so a broken file raises `PhotoError` here and not later."""
+    """Decodes on creation, so a broken file raises `PhotoError` here and not later.
 
-    def __init__(self, file: PhotoFile) -> None:
+    Given an `overview` of a file that is known to be whole, it waits until a view needs more.
+    """
+
+    def __init__(self, file: PhotoFile, overview: Pixels | None = None) -> None:
         self.file = file
         self.stored = file.stored
         self._first = file.first_reduction
-        self._copies = {self._first: file.decode(self._first)}
+        self._copies = (
+            {self._first: file.decode(self._first)}
+            if overview is None
+            else {MAX_REDUCTION: overview}
+        )
 
     def warp(
         self,
@@ -74,13 +79,20 @@ class HostPhoto(Raster):
         coarse: bool = False,
     ) -> Pixels:
         stored_view = self.file.to_stored @ view
-        reduction = reduction_for(stored_view, self.stored, self._first, coarse=coarse)
+        reduction = self.file.reduction_for(stored_view, coarse=coarse)
+        if reduction < MAX_REDUCTION:
+            self._provide(reduction, stored_view, size)
+        return self._cut(reduction, stored_view, size, out, border)
+
+    def _provide(self, reduction: int, view: Matrix, size: Size) -> None:
+        """Decode what this view of the stored pixels will read, or be halved from."""
         if reduction < self._first:
-            corners = transform(stored_view, crop_window(size).corners())
+            corners = transform(view, crop_window(size).corners())
             # The next view of a head lies a little off the first, or shows more of it.
             spare = int(np.ptp(corners, axis=0).max() * 2 / 3)
             self._decode_finer(reduction, int(np.abs(corners[:, 1]).max()), spare)
-        return super().warp(stored_view, size, out, border, coarse=coarse)
+        elif self._first not in self._copies:
+            self._copies[self._first] = self.file.decode(self._first)
 
     def _decode_finer(self, reduction: int, row: int, spare: int) -> None:
         """First only down to the head that needs it; then, if another lies lower, all the way.
@@ -91,3 +103,10 @@ class HostPhoto(Raster):
         if held < min(row + _EDGE_ROWS, self.stored.height):
             rows = None if held else ((row + spare) // _EDGE_ROWS + 2) * _EDGE_ROWS
             self._copies[reduction] = self.file.decode(reduction, rows)
+
+
+def halved(pixels: Pixels) -> Pixels:
+    """The mean of each 2 x 2 pixels. An odd last row or column is left out."""
+    height, width = pixels.shape[0] // 2, pixels.shape[1] // 2
+    even = pixels[: 2 * height, : 2 * width]
+    return cast("Pixels", cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA))

@@ -16,7 +16,7 @@ from PIL import Image
 from callosity.engine.arrays import Pixels
 from callosity.engine.errors import Cause, PhotoError
 from callosity.engine.files import printable
-from callosity.engine.geometry import Matrix, Size, stored_from_shown
+from callosity.engine.geometry import Matrix, Size, reduction_for, step_of, stored_from_shown
 from callosity.engine.images import jpeg, png, raw
 from callosity.engine.images.depth import STRIP_ROWS
 from callosity.engine.images.headers import read_header
@@ -27,6 +27,9 @@ MAX_FILE_BYTES = 256_000_000  # RAW from a 150 MP camera fits
 # The first decode keeps at least this many pixels on the long side. Entropy decoding makes a
 # second one cost most of the first, and at this size a typical head needs no second one.
 FIRST_DECODE_PX = 1100
+_LEAST_SEARCHED_PX = 1800  # the long side. Of a smaller photo, a locator wants more than an eighth.
+# A coarse look enlarges the overview by up to 8 / 3. The key-point network learns from worse.
+_LEAST_OVERVIEW_STEP = 3
 
 
 class Upload(NamedTuple):
@@ -53,6 +56,8 @@ class PhotoFile:
     """Its colours are YCbCr or grey, which every JPEG decoder converts alike."""
     wanted_reduction: int | None = None
     """Set by a chain that knows in advance how closely it will look."""
+    is_searched: bool = False
+    """Set by a chain that will look over all of it coarsely, and closely at few places."""
     # Shared with a chain's copy of this object, which a cached property would not be.
     _checksums: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -107,6 +112,18 @@ class PhotoFile:
         affordable = max(1, max(self.stored) // FIRST_DECODE_PX)
         power_of_two = 1 << (affordable.bit_length() - 1)
         return min(self.max_reduction, self.wanted_reduction or power_of_two)
+
+    @property
+    def has_overview(self) -> bool:
+        """Whether a copy at an eighth of its size comes cheaper than any finer one."""
+        is_large = max(self.stored) >= _LEAST_SEARCHED_PX and self.max_reduction > 1
+        return self.is_searched and is_large
+
+    def reduction_for(self, view: Matrix, *, coarse: bool) -> int:
+        """Of the copy that a view of the stored pixels is cut from."""
+        is_enough = coarse and self.has_overview and step_of(view) >= _LEAST_OVERVIEW_STEP
+        at_hand = jpeg.MAX_REDUCTION if is_enough else self.first_reduction
+        return reduction_for(view, self.stored, at_hand, coarse=coarse)
 
     def decode(self, reduction: int = 1, rows: int | None = None) -> Pixels:
         """The pixels as stored, not yet oriented. Raises `PhotoError`.

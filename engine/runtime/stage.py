@@ -24,6 +24,9 @@ class Photo(Protocol):
 
 
 class Imaging(Protocol):
+    def prepare_to_search(self) -> None:
+        """Load now what speeds up a long run of large photos, so that none of them waits for it."""
+
     def decode(self, files: Sequence[PhotoFile]) -> Sequence[Photo | PhotoError]: ...
 
     def decode_on_host(self, files: Sequence[PhotoFile]) -> Sequence[Photo | PhotoError]:
@@ -37,7 +40,7 @@ class Imaging(Protocol):
     ) -> Crops:
         """One crop for each (photo, view). A photo's edge pixels continue outwards.
 
-        `coarse` crops have no more detail than the first decode, so they never cost another.
+        `coarse` crops make do with less detail, where more would cost more decoding.
         """
 
     def upload(self, crops: Pixels) -> Crops: ...

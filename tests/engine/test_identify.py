@@ -268,13 +268,13 @@ def test_a_calf_too_small_for_the_first_view_is_found_beside_its_mother(engine):
     ] * 2
 
 
-def test_an_empty_large_frame_is_decoded_once(engine, monkeypatch):
+def test_an_empty_large_frame_is_never_decoded_whole(engine, monkeypatch):
     reductions, decode = [], PhotoFile.decode
     monkeypatch.setattr(
         PhotoFile, "decode", lambda f, *a: (reductions.append(a[0]), decode(f, *a))[1]
     )
     assert engine.identify(draw_photo([], 0, Size(6000, 4000))).animals == ()
-    assert reductions == [4]
+    assert reductions == []
 
 
 def test_a_photos_pixels_are_freed_without_the_garbage_collector():
