@@ -1,6 +1,7 @@
 """Things that are no head, to be passed off as one: foam, backs, boats, other species."""
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
 from typing import TypeAlias
@@ -44,6 +45,11 @@ class Decoys:
         # Calm water teaches little, so rough water is drawn more often.
         roughness = np.array([_spots(frame)[2] for frame in self.empty]) ** 0.7
         self._empty_shares = roughness / roughness.sum()
+
+    def to_search(self, rng: Generator, most: int) -> Iterator[Frame]:
+        """Photos with no head, to mine for hard negatives: at most so many of each kind."""
+        for kind in (self.empty, *self.others):
+            yield from (kind[index] for index in rng.permutation(len(kind))[:most])
 
     def add_hard(self, frame: Frame, pose: Pose) -> None:
         """Keep a place that a network took for a head, unless there is one."""

@@ -48,11 +48,10 @@ class LocatorTask(Task):
     def adapt(self) -> None:
         """Gather the places that it proposes in photos with no head, at two scales of each."""
         decoys, rng = self.composer.decoys, np.random.default_rng(self.recipe.seed)
-        for kind in (decoys.empty, *decoys.others) if self.recipe.steps else ():
-            for index in rng.permutation(len(kind))[: self.recipe.steps // _STEPS_PER_SEARCHED]:
-                for zoom in (1, rng.uniform(0.35, 0.7)):
-                    for head in self._proposed(kind[index], zoom):
-                        decoys.add_hard(kind[index], head.pose)
+        for frame in decoys.to_search(rng, self.recipe.steps // _STEPS_PER_SEARCHED):
+            for zoom in (1, rng.uniform(0.35, 0.7)):
+                for head in self._proposed(frame, zoom):
+                    decoys.add_hard(frame, head.pose)
 
     def example(self, rng: Generator) -> Example:
         d = log_uniform(rng, *pick(rng, _SPANS_PX))

@@ -17,8 +17,10 @@ from callosity.engine.arrays import Pixels
 from callosity.engine.bundles.manifest import SegmentThresholds
 from callosity.engine.errors import LabelError
 from callosity.engine.geometry import (
+    UNIT_POSE,
     Pose,
     Size,
+    TurnedBox,
     affine,
     centred,
     head_frame,
@@ -30,6 +32,7 @@ from callosity.engine.labels.masks import MaskedPhoto, Origin, Shape
 from callosity.engine.labels.reader import refuse
 from callosity.engine.names import individual_name
 from callosity.engine.segment.heat import STRIDE, heat_maps
+from callosity.engine.segment.regions import find_patches
 from callosity.training.data import tensor_augment
 from callosity.training.data.augment import log_uniform, pick
 from callosity.training.data.scenes import SceneComposer
@@ -46,6 +49,10 @@ _MASK_STRIDE = 2
 _NOBODY = -100  # which PyTorch's cross entropy leaves out
 _UNNAMED = ""
 _MOST_OTHERS = 25  # of each kind, in validation: a large set must not outweigh the few frames
+_USUAL_SPANS_PX = (45, 140)  # d in a survey frame at the working size
+_STEPS_PER_SEARCHED = 10  # for each photo of a kind that is searched: mining stays a small part
+_FOOLED_HEAT = 0.1  # far below a head's, so that near errors count as hard negatives too
+_HARD_HEADINGS = 4  # a region has no front, so each is kept facing several ways
 
 
 def with_classes(
@@ -192,8 +199,19 @@ class HeadSegmenterTask(SegmenterTask):
             for frame in (*held.frames, *held.empty, *others)
         ]
 
+    def adapt(self) -> None:
+        """Gather the places that it warms to in photos with no head, at the size it saw them."""
+        decoys, rng = self.composer.decoys, np.random.default_rng(self.recipe.seed)
+        for frame in decoys.to_search(rng, self.recipe.steps // _STEPS_PER_SEARCHED):
+            (heat,) = heat_maps(self.stage(), [frame.photo], self.recipe.classes)
+            d = np.mean(_USUAL_SPANS_PX) * min(heat.photo) / min(self.recipe.size)
+            for patch in find_patches(heat, _FOOLED_HEAT, 0, every=True):
+                x, y = TurnedBox(*patch.region.box).centre
+                for turn in rng.uniform(0, math.tau, _HARD_HEADINGS):
+                    decoys.add_hard(frame, transform(similarity(d, turn, x, y), UNIT_POSE))
+
     def example(self, rng: Generator) -> Example:
-        d = log_uniform(rng, *((45, 140) if rng.random() < 0.7 else (24, 220)))
+        d = log_uniform(rng, *(_USUAL_SPANS_PX if rng.random() < 0.7 else (24, 220)))
         canvas, poses = self.composer.scene(rng, self.crop, d)
         masks = [(oval, oval.drawn(np.eye(3), self.crop)) for oval in map(self._oval, poses)]
         return self._example(canvas, masks)
