@@ -36,12 +36,10 @@ _CHECKSUM_COLUMNS = ("sha256", "sha_256", "checksum")
 def labelled_photos(labels: Sequence[Label], *, passports: bool) -> list[tuple[str, Request]]:
     """Each label's name and photo. Missing and conflicting names are all refused up front."""
     problems = [f"{label.image} has no individual" for label in labels if not label.individual]
-    names: dict[object, dict[str, str]] = defaultdict(dict)
-    photos = []
+    whole, photos = [], []
     for label in labels:
         if passports or (label.pose is None and label.box is None):
-            if not is_no_name(label.individual):
-                names[label.image][spelling(label.individual)] = label.individual
+            whole.append(label)
             request = Request(label.image, passport=passports)
         else:
             request = Request(
@@ -51,14 +49,22 @@ def labelled_photos(labels: Sequence[Label], *, passports: bool) -> list[tuple[s
                 theta=label.theta,
             )
         photos.append((label.individual, request))
-    problems += [
+    refuse(problems + rival_names(whole))
+    return photos
+
+
+def rival_names(labels: Iterable[Label]) -> list[str]:
+    """A problem for each photo that has several names, among labels that stand for all of it."""
+    names: dict[object, dict[str, str]] = defaultdict(dict)
+    for label in labels:
+        if label.individual and not is_no_name(label.individual):
+            names[label.image][spelling(label.individual)] = label.individual
+    return [
         f"{image} is labelled {' and '.join(sorted(given.values()))}, "
         "with no box or key points to tell them apart"
         for image, given in names.items()
         if len(given) > 1
     ]
-    refuse(problems)
-    return photos
 
 
 def read_enrolments(

@@ -11,12 +11,12 @@ import numpy as np
 
 from callosity.engine.arrays import Vector
 from callosity.engine.bundles.manifest import Calibration
-from callosity.engine.catalog.sheet import occasions_of, without_backgrounds
+from callosity.engine.catalog.sheet import occasions_of, rival_names, without_backgrounds
 from callosity.engine.catalog.store import Catalog
 from callosity.engine.errors import PhotoError, UsageError
 from callosity.engine.geometry import Size, TurnedBox
 from callosity.engine.images.reading import PhotoFile
-from callosity.engine.labels.reader import read_labels
+from callosity.engine.labels.reader import read_labels, refuse
 from callosity.engine.names import is_no_name, spelling
 from callosity.engine.request import Request
 from callosity.training.data.training_set import stored_passports
@@ -51,6 +51,7 @@ def read_examples(
     examples = []
     if labels:
         rows = without_backgrounds(read_labels(labels, (), splits))
+        refuse(rival_names(row for row in rows if row.box is None))
         for row, occasion in zip(rows, occasions_of(rows), strict=True):
             request = Request(row.image, passport=row.box is None, box=row.box, theta=row.theta)
             name = "" if is_no_name(row.individual) else row.individual

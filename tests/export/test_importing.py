@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 from callosity.cli.importing import import_model
 from callosity.engine import Catalog, Engine, Request
 from callosity.engine.bundles.bundle import Bundle
-from callosity.engine.errors import BundleError, UsageError
+from callosity.engine.errors import BundleError, LabelError, UsageError
 from callosity.engine.geometry import Size
 from callosity.export.importing import bundle, examples
 from callosity.export.importing.examples import Example, calibrate
@@ -243,3 +243,10 @@ def test_photos_and_a_model_are_needed(tmp_path):
         examples.read_examples([], (), None)
     with pytest.raises(UsageError, match="there is no file"):
         load(Source("models/missing.onnx"))
+
+
+def test_a_crop_under_two_names_is_refused(tmp_path):
+    (tmp_path / "a.png").write_bytes(encoded(np.zeros((40, 40, 3), np.uint8), "PNG"))
+    (tmp_path / "labels.csv").write_text("image,individual\na.png,Ada\na.png,Bo\n")
+    with pytest.raises(LabelError, match=r"a\.png is labelled Ada and Bo"):
+        examples.read_examples([tmp_path / "labels.csv"], (), None)
