@@ -13,7 +13,6 @@ from callosity.benchmarks.speed import Row
 from callosity.engine import Engine
 from callosity.engine.backends import onnx_cpu
 from callosity.engine.geometry import Size
-from callosity.engine.images import jpeg
 from callosity.engine.images.reading import Upload
 
 LARGE_FRAME = Size(6000, 4000)
@@ -27,22 +26,20 @@ def drawn_large_empty() -> list[Upload]:
 def cpu_times(
     models: Path | None, sets: Mapping[str, Sequence[Upload]], seconds: float
 ) -> Iterator[Row]:
-    """Means on one thread, for each set. The floor is entropy decoding and the networks."""
+    """Means on one thread, for each set."""
     one_thread = replace(onnx_cpu.backend("cpu"), load=lambda onnx, _: onnx_cpu.CpuNetwork(onnx))
     engine = Engine(models, backend=one_thread)
-    stopwatch, roles = engine.chain.stopwatch, engine.bundle.manifest.networks
+    stopwatch = engine.chain.stopwatch
     for name, photos in sets.items():
         engine.identify(photos[0])  # warm up
         before = stopwatch.seconds()
         ours_ms, count = _mean_ms(engine.identify, photos, seconds / 2)
         stages = {s: (t - before.get(s, 0)) * 1000 / count for s, t in stopwatch.seconds().items()}
-        opencv_ms, _ = _mean_ms(_decode_and_shrink, photos, seconds / 3)
-        entropy_ms, _ = _mean_ms(lambda photo: jpeg.is_flawless(photo.data), photos, seconds / 6)
+        opencv_ms, _ = _mean_ms(_decode_and_shrink, photos, seconds / 2)
         yield {
             "interface": "one thread",
             "load": name,
             "cpu_ms": ours_ms,
-            "floor_ms": entropy_ms + sum(stages.get(role, 0) for role in roles),
             "opencv_ms": opencv_ms,
             "over_opencv": ours_ms / opencv_ms,
             "stage_ms": stages,

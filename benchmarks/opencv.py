@@ -1,7 +1,7 @@
 """OpenCV's decoding behind our chain, for the set-ups that we are measured against."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -18,7 +18,6 @@ _REDUCED = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
 """Despite their names, these are the bare bits for each reduction."""
-_KEPT = [field.name for field in fields(PhotoFile) if field.name != "wanted_reduction"]
 
 
 class OpenCvFile(PhotoFile):
@@ -38,8 +37,5 @@ class OpenCvImaging(HostImaging):
     def decode(self, files: Sequence[PhotoFile]) -> list[HostPhoto | PhotoError]:
         first = None if self.reduced else 1
         return [
-            HostPhoto(
-                OpenCvFile(**{name: getattr(file, name) for name in _KEPT}, wanted_reduction=first)
-            )
-            for file in files
+            HostPhoto(OpenCvFile(**file.facts() | {"wanted_reduction": first})) for file in files
         ]

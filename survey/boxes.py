@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -61,7 +61,7 @@ def boxes_key(boxes: Sequence[TurnedBox]) -> str:
 
 
 def box_requests(file: PhotoFile, boxes: Sequence[TurnedBox]) -> list[Request]:
-    shared = _SharedFile(**{each.name: getattr(file, each.name) for each in fields(PhotoFile)})
+    shared = _SharedFile(**file.facts())
     return [Request(shared, box=box[:4], theta=box.theta, keep_pictures=True) for box in boxes]
 
 

@@ -5,10 +5,10 @@ import io
 import os
 import re
 import stat
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -71,6 +71,10 @@ class PhotoFile:
             return cls(name, data, *read_header(name, data))
         except MemoryError as error:
             raise out_of_memory(name) from error
+
+    def facts(self) -> dict[str, Any]:
+        """To make the same photo of a subclass."""
+        return {each.name: getattr(self, each.name) for each in fields(PhotoFile)}
 
     @property
     def sha256(self) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from callosity.engine import Engine
 from callosity.engine.bundles.manifest import WildbookId
 from callosity.engine.errors import CallosityError, Cause, PhotoError, UsageError
-from callosity.engine.geometry import Window, span, transform
+from callosity.engine.geometry import TurnedBox, Window
 from callosity.engine.identify.crops import Crop
 from callosity.engine.identify.embedding import EmbeddedHead, EmbeddedPhoto
 from callosity.engine.images.reading import PhotoFile, Upload
@@ -213,15 +212,9 @@ def _boxed_head(engine: Engine, result: EmbeddedPhoto | PhotoError) -> EmbeddedH
 
 def _turned_box(head: EmbeddedHead, window: Window) -> Json:
     """An upright box that covers the head once turned clockwise by `theta` about its centre."""
-    d, (front, back) = span(head.pose), head.pose
-    x, y = transform(head.from_head, window.corners()).mean(axis=0)
-    width, height = d * (window.right - window.left), d * (window.bottom - window.top)
-    theta = math.atan2(front[1] - back[1], front[0] - back[0])
-    corner = round(x - width / 2), round(y - height / 2)
-    return {
-        "bbox": [*corner, max(2, round(width)), max(2, round(height))],
-        "theta": round(theta, 4),
-    }
+    box = TurnedBox.showing(window, head.from_head)
+    sides = (max(2, round(side)) for side in (box.width, box.height))
+    return {"bbox": [round(box.x), round(box.y), *sides], "theta": round(box.theta, 4)}
 
 
 def _boxed(engine: Engine, photo: Upload, bbox: Bbox | None, theta: float | None) -> Request:
