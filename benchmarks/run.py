@@ -24,12 +24,14 @@ class Bench:
 
     def interfaces(self, engine: Engine, large_empty: Sequence[Upload]) -> Iterator[Row]:
         """In process, then through a server's every interface."""
-        plan = self.plan
+        plan, searches = self.plan, "locator" in engine.chain.stages
+        if searches:
+            engine.chain.backend.imaging.prepare_to_search()
         yield from speed.in_process(engine, plan)
         with self._server() as server, Client(server.grpc) as client:
             yield from speed.over_grpc(client, plan, server)
             yield from speed.over_http(server, plan)
-        if "locator" in engine.chain.stages:
+        if searches:
             sets = {"the photos given": plan.photos}
             sets["large and empty" if large_empty else "24 MP of drawn sea"] = (
                 large_empty or drawn_large_empty()
