@@ -36,6 +36,4 @@ class OpenCvImaging(HostImaging):
 
     def decode(self, files: Sequence[PhotoFile]) -> list[HostPhoto | PhotoError]:
         first = None if self.reduced else 1
-        return [
-            HostPhoto(OpenCvFile(**file.facts() | {"wanted_reduction": first})) for file in files
-        ]
+        return [HostPhoto(OpenCvFile(**file.facts(wanted_reduction=first))) for file in files]

@@ -82,7 +82,7 @@ def _opened(path: Path, kind: str | None = None) -> Iterator["InputContainer"]:
     options = {} if kind else _CONTAINERS
     with (
         path.open("rb") as file,
-        av.open(file, "r", kind, options, metadata_errors="ignore") as container,
+        av.open(file, "r", kind, options) as container,
     ):
         yield container
 
@@ -98,8 +98,9 @@ def _frames(
     stream = max(video.streams.video, key=lambda each: (each.frames != 1, _area(each)))
     if stream.codec_context is None:
         raise PhotoError.of(name, Cause.UNSUPPORTED, "is in a codec that FFmpeg cannot decode")
-    stretch = stream.sample_aspect_ratio or Fraction(1)
-    width, height = _square_size(stream.width, stream.height, stretch)
+    ratio = stream.sample_aspect_ratio
+    stretch = Fraction(ratio.num, ratio.den) if ratio else Fraction(1)
+    width, height = _square_size(stream.cctx.width, stream.cctx.height, stretch)
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE_PX:
         raise PhotoError.of(name, Cause.TOO_LARGE, f"is over {MAX_PIXELS // 10**6} MP")
     start = start_from_tags(stream.metadata | video.metadata)
@@ -126,7 +127,7 @@ def _listed(seconds: list[float]) -> str:
 
 
 def _area(stream: "VideoStream") -> int:
-    return stream.width * stream.height if stream.codec_context else 0
+    return stream.cctx.width * stream.cctx.height if stream.codec_context else 0
 
 
 def _square_size(width: int, height: int, stretch: Fraction) -> tuple[int, int]:

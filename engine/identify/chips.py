@@ -120,7 +120,7 @@ def as_chip(request: Request, file: PhotoFile, bundle: Bundle) -> PhotoFile:
     if math.prod(sides) > _MOST_AREA * file.pixel_count:
         raise request.refusal(f"{sides.width} x {sides.height} px is far larger than the photo")
     spec, box = manifest.networks["identifier"], box if bundle.facing is None else box.lying()
-    facts = file.facts() | {"stored": spec.size, "format": "chip", "is_plain_jpeg": False}
+    facts = file.facts(stored=spec.size, format="chip", is_plain_jpeg=False)
     resizing = bundle.imported.resizing if bundle.imported else None
     return ChipFile(
         **facts, whole=file, box=box, window=window, looked_at=spec.window, resizing=resizing

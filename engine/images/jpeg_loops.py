@@ -36,7 +36,7 @@ _MOST_MEAN = 2047  # the standard's limit for samples of 8 bits
 
 def _compiled(function: _Function) -> _Function:
     # Without Numba's runtime they cannot allocate, but run twice as fast: it counts references.
-    options = {"nogil": True, "boundscheck": True, "_nrt": False}
+    options: dict[str, Any] = {"nogil": True, "boundscheck": True, "_nrt": False}
     try:
         return cast("_Function", numba.njit(function, cache=True, **options))
     except RuntimeError:  # no folder can be written to, as in a locked container
@@ -53,7 +53,7 @@ def unstuff(data: Bytes, out: Bytes, stops: Integers) -> bool:
 
     False unless just so many stretches lie between restart markers, before the end marker.
     """
-    read = written = stretch = 0
+    read, written, stretch = np.int64(0), np.int64(0), 0
     while stretch < len(stops):
         source, target, count = data[read:], out[written:], np.uint64(0)
         while source[count] != 0xFF:
@@ -77,7 +77,7 @@ def fill_shortcuts(codes: Codes, out: Shortcuts) -> None:
         for ahead in range(4096):
             first = codes[table, ahead << 4]
             out[table, _FIRST, ahead] = first if first >> 8 <= 12 else 0
-            bits = passed = 0
+            bits = passed = np.int64(0)
             while bits < 12 and passed < 48:
                 code = np.int64(codes[table, (ahead << 4 + bits) & 0xFFFF])
                 if not 0 < code >> 8 <= 12 - bits:
@@ -143,7 +143,8 @@ def splice(words: Words, blocks: Blocks, components: Integers, means: Integers, 
 
     `means` is three zeros.
     """
-    waiting = count = written = 0  # the bits that do not yet fill a byte, and how many they are
+    waiting, count = np.int64(0), 0  # the bits that do not yet fill a byte, and how many they are
+    written = 0
     for block in range(len(blocks)):
         component = components[block % len(components)]
         mean, bit, end = blocks[block, 0], np.int64(blocks[block, 1]), blocks[block, 2]

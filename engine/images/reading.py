@@ -72,9 +72,9 @@ class PhotoFile:
         except MemoryError as error:
             raise out_of_memory(name) from error
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self, **changes: object) -> dict[str, Any]:
         """To make the same photo of a subclass."""
-        return {each.name: getattr(self, each.name) for each in fields(PhotoFile)}
+        return {each.name: getattr(self, each.name) for each in fields(PhotoFile)} | changes
 
     @property
     def sha256(self) -> str:

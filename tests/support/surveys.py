@@ -109,7 +109,7 @@ def write_video(path, scenes, rotation=0, **tags):
     with av.open(str(path), "w", options=flags) as video:
         video.metadata.update(tags)
         stream = video.add_stream("mpeg4", 4, bit_rate=20_000_000, time_base=Fraction(1, 4))
-        stream.height, stream.width = scenes[0].shape[:2]
+        stream.cctx.height, stream.cctx.width = scenes[0].shape[:2]
         if rotation:
             stream.set_display_rotation(rotation)
         for scene in np.repeat(scenes, 4, axis=0):

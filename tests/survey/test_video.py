@@ -194,3 +194,13 @@ def test_no_fix_and_no_cue_give_no_place(tmp_path):
     frames, _ = sampled(path)
     assert [places(frames)[n] for n in (0, 1, 5)] == [(None, None), PLACES[1], (None, None)]
     assert frames[5].metadata.time.isoformat() == "2026-05-01T10:00:05"
+
+
+def test_tags_that_are_no_utf_8_cost_no_frame(tmp_path):
+    with av.open(path := tmp_path / "a.mkv", "w") as video:
+        video.metadata["title"] = "Vall??e"
+        stream = video.add_stream("mpeg4", 10, width=64, height=64)
+        video.mux(stream.encode(av.VideoFrame.from_ndarray(np.zeros((64, 64, 3), np.uint8))))
+        video.mux(stream.encode())
+    path.write_bytes(path.read_bytes().replace(b"Vall??e", b"Vall\xe9\xe9e"))
+    assert len(list(sample(path, "a.mkv", 1, ()))) == 1
