@@ -33,7 +33,7 @@ class Playback:
 
     def frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
         """Each sound frame, with its seconds from the start."""
-        self._stream.thread_type = "AUTO"
+        self._stream.cctx.thread_type = "AUTO"
         for packet in self._packets():
             for frame in self._decoded(packet):
                 self.seconds = seconds = self._seconds(frame)

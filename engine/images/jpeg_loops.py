@@ -117,7 +117,7 @@ def find_blocks(
                 bits = (code >> 8) + (code & 15)
                 ahead, bit = _ahead(words, bit) << bits, bit + bits
                 out[block, 0], out[block, 1] = means[component], bit
-                coefficient = 1
+                coefficient = np.int64(1)
                 while coefficient < 64:
                     leap = np.int64(shortcuts[np.uint64(table + 1), _LEAP, ahead >> 52])
                     bits, passed = leap & 0xFF, leap >> 8
