@@ -77,7 +77,7 @@ def is_telemetry(text: str) -> bool:
 
 def start_from_tags(tags: Mapping[str, str]) -> Metadata:
     """When and where the recording began, from FFmpeg's names for a file's tags."""
-    # It joins the values of a tag that comes twice with ";". The last is the camera's or editor's own.
+    # It joins the values of a tag that comes twice with ";". The last has more detail.
     tags = {name.lower(): text.rpartition(";")[2] for name, text in tags.items()}
     found = _PLACE.match(
         tags.get("com.apple.quicktime.location.iso6709") or tags.get("location", "")
