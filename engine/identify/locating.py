@@ -22,8 +22,7 @@ FAINT = 0.3  # candidates this far below the best one are foam, and would take m
 
 def locate(locator: Stage, views: Sequence[tuple[Photo, Matrix]], limits: Thresholds) -> list[Head]:
     """Candidates in each photo, with each place once."""
-    # logit and prominence are (views, 1, rows, columns), and pose has 7 channels
-    out = locator(views, coarse=True)
+    out = locator(views)  # logit and prominence (views, 1, rows, columns); pose has 7 channels
     least_logit = math.log(limits.candidate / (1 - limits.candidate))
     peaks = (out["prominence"] >= 0) & (out["logit"] >= least_logit)
     indices, _, rows, columns = np.unravel_index(np.flatnonzero(peaks), peaks.shape)
