@@ -88,6 +88,9 @@ def train(
     batch: int | None = None,
     learning_rate: float | None = None,
     weight_decay: float | None = None,
+    width: Annotated[
+        int | None, Option(help="Channels after the locator's or key-point backbone.")
+    ] = None,
     drop_path: Annotated[float | None, Option(help="The backbone's stochastic depth.")] = None,
     validation: Annotated[
         float | None, Option(help="The share of the photos to set aside.")
@@ -141,6 +144,7 @@ def train(
         "batch": batch,
         "learning_rate": learning_rate,
         "weight_decay": weight_decay,
+        "width": width,
         "drop_path": drop_path,
         "validation": validation,
         "mirror": mirror,

@@ -130,9 +130,8 @@ def _codes_of(name: str, head: bytes) -> _Codes | None:
 @lru_cache(maxsize=16)  # a camera writes the same head each time
 def _codes(head: bytes) -> _Codes | None:
     layout = Layout.of("", head)
-    (frame,), (scan,) = layout.having(*SEQUENTIAL_FRAMES), layout.having(START_OF_SCAN)
-    samples = [divmod(both, 16) for both in frame.body[7::3]] if frame.body[5] > 1 else [(1, 1)]
-    counts = [across * down for across, down in samples]
+    (_,), (scan,) = layout.having(*SEQUENTIAL_FRAMES), layout.having(START_OF_SCAN)
+    counts = [across * down for across, down in layout.samplings()]
     if layout.restart_interval() or min(counts) < 1 or sum(counts) > _MAX_BLOCKS:
         return None
     tables = {key: _symbol_codes(table) for key, table in huffman_tables(layout).items()}
@@ -146,8 +145,7 @@ def _codes(head: bytes) -> _Codes | None:
     first, others = blocks[0]
     size = min(others.keys() & _SLOPE_SIZES, key=_SLOPE_SIZES.index)
     zero, one = (first[0] + others[size] + bit * size + flat[len(first[0]) :] for bit in "01")
-    unit = Size(*(8 * max(side) for side in zip(*samples, strict=True)))
-    return _Codes(head, unit, flat, (zero, one), blocks[-1][1][0])
+    return _Codes(head, layout.unit(), flat, (zero, one), blocks[-1][1][0])
 
 
 def _symbol_codes(definition: bytes) -> dict[int, str]:

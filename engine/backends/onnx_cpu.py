@@ -22,6 +22,9 @@ ort: Any = onnxruntime
 
 _MOST_THREADS = 4  # the networks are small; only 2 has been timed
 _LONE_CALLS = 6  # more than one photo takes, so that a single photo never loads the second copy
+# These move a network's normalisation ahead of its one transpose. There it broadcasts over three
+# channels at a time, which takes a seventh of the key-point network's time.
+_SLOWER_REWRITES = ("TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider")
 
 
 def session_options(threads: int = 1) -> Any:
@@ -39,7 +42,9 @@ class CpuNetwork:
             # Without VNNI the fastest x86 INT8 kernels overflow. The safe ones take over twice as
             # long, and this setting picks them even on some CPUs that have it.
             options.add_session_config_entry("session.x64quantprecision", "1")
-        self._session = ort.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+        self._session = ort.InferenceSession(
+            onnx, options, ["CPUExecutionProvider"], disabled_optimizers=_SLOWER_REWRITES
+        )
         self._names = [output.name for output in self._session.get_outputs()]
 
     def __call__(self, crops: Pixels) -> Outputs:

@@ -15,7 +15,7 @@ from callosity.engine.images.jpeg_layout import (
 )
 from callosity.engine.images.reading import PhotoFile
 
-_SAMPLINGS = {0x11, 0x21, 0x12, 0x22}  # blocks of luma across and down, to one of each colour
+_SAMPLINGS = {(1, 1), (2, 1), (1, 2), (2, 2)}  # luma blocks across and down, to one of each colour
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,15 @@ class CameraJpeg:
         layout = Layout.of(file.name, file.data[:start])
         try:
             (frame,), scan = layout.having(*SEQUENTIAL_FRAMES), layout.segments[-1]
-            names, (luma, *colours) = frame.body[6::3], frame.body[7::3]
+            names, (luma, *colours) = frame.body[6::3], layout.samplings()
             tables = layout.steps()
             steps = tuple(tables[name][0] for name in frame.body[8::3])
         except (LookupError, ValueError, struct.error):
             return None
-        is_ycbcr = luma in _SAMPLINGS and colours == [0x11, 0x11] and names != b"RGB"
+        is_ycbcr = luma in _SAMPLINGS and colours == [(1, 1)] * 2 and names != b"RGB"
         if not is_ycbcr or scan.body[1:-3:2] != names:
             return None
-        return cls(file, layout, start, Size(*(8 * n for n in divmod(luma, 16))), steps)
+        return cls(file, layout, start, layout.unit(), steps)
 
     def overview(self) -> Pixels:
         """Each block's mean, as a pixel. Raises `PhotoError` unless the file is whole.

@@ -36,14 +36,13 @@ class Coding(NamedTuple):
         """Of a file whose headers libjpeg has accepted. Raises `KeyError` if it lacks a table."""
         frame, scan = layout.having(*FRAMES)[0].body, layout.having(START_OF_SCAN)[0].body
         defined = huffman_tables(layout)
-        samples = [divmod(both, 16) for both in frame[7::3]] if frame[5] > 1 else [(1, 1)]
         blocks = []
-        for (across, down), choice in zip(samples, scan[2:-3:2], strict=False):
+        for (across, down), choice in zip(layout.samplings(), scan[2:-3:2], strict=False):
             first, others = (code_table(defined[name]).tolist() for name in table_names(choice))
             blocks += [(first, others)] * (across * down)
         if all(block == blocks[0] for block in blocks):
             blocks = [blocks[0]]  # then the codes do not show which block of a unit comes next
-        unit = Size(*(8 * max(1, *counts) for counts in zip(*samples, strict=True)))
+        unit = layout.unit()
         height, width = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5])
         return cls(unit, -(-width // unit.width) * -(-height // unit.height), blocks)
 

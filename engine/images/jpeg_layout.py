@@ -73,6 +73,15 @@ class Layout:
     def is_progressive(self) -> bool:
         return bool(self.having(*_PROGRESSIVE_FRAMES))
 
+    def samplings(self) -> list[tuple[int, int]]:
+        """Each component's blocks across and down, in one unit (the standard's MCU)."""
+        frame = self.having(*FRAMES)[0].body
+        return [divmod(both, 16) for both in frame[7::3]] if frame[5] > 1 else [(1, 1)]
+
+    def unit(self) -> Size:
+        """In pixels."""
+        return Size(*(8 * max(1, *counts) for counts in zip(*self.samplings(), strict=True)))
+
     def steps(self) -> dict[int, list[int]]:
         """Each table of quantisation, by its name. Raises `struct.error` if one is cut short."""
         tables = {}

@@ -168,21 +168,27 @@ def splice(words: Words, blocks: Blocks, components: Integers, means: Integers, 
 
 @_compiled
 def fill_overview(units: Blocks, steps: Integers, across: int, down: int, out: Bytes) -> None:
-    """A pixel for each block of luma, of which a unit has so many across and down.
+    """A pixel for each block of luma, of which a unit has one or two across and down.
 
     `steps` are those of the three components' means. Colours are converted as JFIF says, and
     rounded as libjpeg does.
     """
-    for y in range(out.shape[0]):
-        row, first = units[y // down], y % down * across
-        for unit in range(len(row)):
-            blue = _sample(row[unit, -2, 0] * steps[1]) - 128
-            red = _sample(row[unit, -1, 0] * steps[2]) - 128
-            for x in range(unit * across, min((unit + 1) * across, out.shape[1])):
-                luma = _sample(row[unit, first + x - unit * across, 0] * steps[0])
-                out[y, x, 0] = _level(luma + _rounded(91881 * red, 16))
-                out[y, x, 1] = _level(luma + _rounded(-22554 * blue - 46802 * red, 16))
-                out[y, x, 2] = _level(luma + _rounded(116130 * blue, 16))
+    height, width, _ = out.shape
+    for row in range(len(units)):
+        for column in range(units.shape[1]):
+            unit = units[row, column]
+            cb, cr = _sample(unit[-2, 0] * steps[1]) - 128, _sample(unit[-1, 0] * steps[2]) - 128
+            red, blue = _rounded(91881 * cr, 16), _rounded(116130 * cb, 16)
+            green = _rounded(-22554 * cb - 46802 * cr, 16)
+            for block in range(across * down):
+                # Unsigned, so that Numba need not allow for indices that count from the end.
+                x = np.uint64(column * across + block % 2 * (across - 1))
+                y = np.uint64(row * down + (block >> across - 1))
+                if x < np.uint64(width) and y < np.uint64(height):
+                    luma = _sample(unit[np.uint64(block), 0] * steps[0])
+                    out[y, x, 0] = _level(luma + red)
+                    out[y, x, 1] = _level(luma + green)
+                    out[y, x, 2] = _level(luma + blue)
 
 
 @_inlined

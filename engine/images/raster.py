@@ -8,6 +8,7 @@ import numpy as np
 from callosity.engine.arrays import Pixels
 from callosity.engine.geometry import (
     Matrix,
+    Points,
     Size,
     crop_window,
     reduced_from_full,
@@ -81,13 +82,12 @@ class HostPhoto(Raster):
         stored_view = self.file.to_stored @ view
         reduction = self.file.reduction_for(stored_view, coarse=coarse)
         if reduction < MAX_REDUCTION:
-            self._provide(reduction, stored_view, size)
+            self._provide(reduction, transform(stored_view, crop_window(size).corners()))
         return self._cut(reduction, stored_view, size, out, border)
 
-    def _provide(self, reduction: int, view: Matrix, size: Size) -> None:
-        """Decode what this view of the stored pixels will read, or be halved from."""
+    def _provide(self, reduction: int, corners: Points) -> None:
+        """Decode what a view with these corners will read of the stored pixels, or halve."""
         if reduction < self._first:
-            corners = transform(view, crop_window(size).corners())
             # The next view of a head lies a little off the first, or shows more of it.
             spare = int(np.ptp(corners, axis=0).max() * 2 / 3)
             self._decode_finer(reduction, int(np.abs(corners[:, 1]).max()), spare)

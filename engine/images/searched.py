@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from callosity.engine.geometry import Box, Matrix, Size, crop_window, transform
+from callosity.engine.geometry import Box, Points
 from callosity.engine.images import pictures
 from callosity.engine.images.jpeg_camera import CameraJpeg
 from callosity.engine.images.raster import HostPhoto, halved
@@ -54,15 +54,14 @@ def skimmer() -> Callable[[CameraJpeg], "Skim"]:
 
 
 class SkimmedPhoto(HostPhoto):
-    """Its finer copies are black but for the cells that views have needed."""
+    """Its finer copies hold only the cells that views have needed. No view reads the others."""
 
     def __init__(self, skim: "Skim") -> None:
         super().__init__(skim.photo.file, skim.overview())
         self._skim = skim
         self._is_filled: dict[int, NDArray[np.uint8]] = {}
 
-    def _provide(self, reduction: int, view: Matrix, size: Size) -> None:
-        corners = transform(view, crop_window(size).corners())
+    def _provide(self, reduction: int, corners: Points) -> None:
         least, most = corners.min(axis=0), corners.max(axis=0)
         reach = 2 * reduction  # of the pixels that a sample mixes
         if self._unfilled(reduction, self._cells(least - reach, most + reach)):
@@ -89,7 +88,7 @@ class SkimmedPhoto(HostPhoto):
         if reduction not in self._copies:
             decoded = min(reduction, self._first)
             width, height = (-(-side // decoded) * decoded // reduction for side in self.stored)
-            self._copies[reduction] = np.zeros((height, width, 3), np.uint8)
+            self._copies[reduction] = np.empty((height, width, 3), np.uint8)
             grid = [-(-side // _CELL_PX) for side in self.stored[::-1]]
             self._is_filled[reduction] = np.zeros(grid, np.uint8)
         pixels = self._copies[reduction][_slices(cells, _CELL_PX // reduction)]
