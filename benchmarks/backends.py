@@ -12,6 +12,7 @@ from callosity.benchmarks.plain import plain_backend
 from callosity.benchmarks.process import server_process
 from callosity.benchmarks.run import serve_options
 from callosity.benchmarks.speed import Row
+from callosity.benchmarks.streams import many_streams
 from callosity.engine import Engine
 from callosity.engine.answers import Answer
 from callosity.engine.api import Identifying
@@ -26,6 +27,7 @@ from callosity.server import Client
 
 BATCHES = (1, 4, 16, 64)
 RACE_PHOTOS = {"cuda": 3000, "cpu": 60}  # a few seconds of each
+_CORES_PER_WORKER = 3  # for its Python, its threads that decode, and its callers
 _SPARE_BYTES = 300_000_000  # enough for one photo of 24 MP, and not for a dozen survey frames
 
 
@@ -70,6 +72,11 @@ def compare_backends(
             arguments = serve_options(models, option.backend, device)
             with server_process(arguments) as server, Client(server.grpc) as client:
                 yield from _speed(label | {"interface": "gRPC"}, client, photos, seconds)
+            if (workers := usable_cores() // _CORES_PER_WORKER) > 1:
+                with server_process([*arguments, "--workers", str(workers)]) as server:
+                    timing = many_streams(server.grpc, photos, seconds, workers)
+                load = f"many streams to {workers} workers"
+                yield label | {"interface": "gRPC", "load": load} | asdict(timing)
         except CallosityError as error:
             yield label | {"load": "parity", "passed": False, "error": str(error)}
     plain = Engine(models, backend=plain_backend(device, usable_cores()))

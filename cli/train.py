@@ -66,6 +66,10 @@ def train(
         list[str] | None,
         Option(metavar="DIR", help="A run, bundle or 'shipped' to distil from. Repeatable."),
     ] = None,
+    guesser: Annotated[
+        list[str] | None,
+        Option(metavar="DIR", help="Like --teacher, but only to guess names. Repeatable."),
+    ] = None,
     rounds: Annotated[
         int | None,
         Option(min=1, help="Train so often, each time guessing names and mining decoys anew."),
@@ -179,6 +183,7 @@ def train(
         changes=changes,
         start_from=start_from,
         teachers=teacher or (),
+        guessers=guesser or (),
         rounds=rounds,
         keypoints=keypoints.split(",") if keypoints else (),
         individuals=individuals,

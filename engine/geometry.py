@@ -139,6 +139,12 @@ def transform(matrix: Matrix, points: ArrayLike) -> Points:
     return moved
 
 
+def transform_each(matrices: Matrix, points: ArrayLike) -> Points:
+    """Apply matrices (count, 3, 3), each to its own points: (count, points, 2)."""
+    moved: Points = np.asarray(points) @ matrices[:, :2, :2].mT + matrices[:, None, :2, 2]
+    return moved
+
+
 def invert(matrix: Matrix) -> Matrix:
     return np.linalg.inv(matrix).astype(np.float64, copy=False)
 
@@ -157,7 +163,7 @@ def span(pose: Pose) -> float:
 
 def keypoint_error(found: Pose, labelled: Pose) -> float:
     """How far the worse key point is from its label, in units of the labelled d."""
-    return float(np.linalg.norm(found - labelled, axis=1).max()) / span(labelled)
+    return max(map(math.dist, found.tolist(), labelled.tolist())) / span(labelled)
 
 
 def inside(points: Points, size: Size, margin_px: float = 0) -> list[bool]:

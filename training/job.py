@@ -69,6 +69,8 @@ class Job:
     """To the recipes. Each role takes those that it has a use for, and None changes nothing."""
     start_from: str | None = None
     teachers: Sequence[str] = ()
+    guessers: Sequence[str] = ()
+    """They name the unlabelled photos as teachers do, and are not distilled."""
     rounds: int | None = None
     keypoints: Sequence[str] = ()
     individuals: str | None = None
@@ -89,6 +91,8 @@ class Job:
         else:
             training_set = labels.of_heads(changes["anatomy"])
         roles = roles or training_set.teaches() or ["identifier"]
+        if self.guessers and not labels.unlabelled:
+            raise UsageError("--guesser needs --unlabelled")
         if (self.teachers or labels.unlabelled) and "identifier" not in roles:
             raise UsageError("--teacher and --unlabelled are for the identifier")
         for role, recipe in [(role, self._recipe(role, changes, training_set)) for role in roles]:
@@ -101,6 +105,7 @@ class Job:
                     folder,
                     start=start,
                     teachers=self._teachers if role == "identifier" else (),
+                    guessers=self._guessers if role == "identifier" else (),
                     device=self.device,
                     workers=self.workers,
                     on_step=reporter(role if rounds == 1 else f"{role}, round {number}"),
@@ -110,6 +115,15 @@ class Job:
     @cached_property
     def _teachers(self) -> list[Start]:
         return [Start.open(place, "identifier") for place in self.teachers]
+
+    @cached_property
+    def _guessers(self) -> list[Start]:
+        return [Start.open(place, "identifier") for place in self.guessers]
+
+    @property
+    def _first_adviser(self) -> list[Recipe]:
+        """The recipe of the first teacher or guesser, if any: all must see what it sees."""
+        return [start.recipe for start in (*self._teachers, *self._guessers)][:1]
 
     def _asked_roles(self) -> list[Role]:
         if self.labels.photos:
@@ -141,7 +155,7 @@ class Job:
     ) -> dict[str, Any]:
         """A run that is resumed keeps its shape, and so does a student of one."""
         saved = checkpoint_path(self.out, "identifier")
-        earlier = [teacher.recipe for teacher in self._teachers[:1]]
+        earlier = self._first_adviser
         if saved.exists():
             earlier = [Checkpoint.load(saved).recipe]
         if earlier:
@@ -157,9 +171,7 @@ class Job:
     def _recipe(self, role: Role, changes: Mapping[str, Any], training_set: TrainingSet) -> Recipe:
         """That of the last round. A run that is resumed keeps the defaults that it began with."""
         if role == "identifier":
-            taught = {
-                n: getattr(t.recipe, n) for t in self._teachers[:1] for n in run.SAME_AS_TEACHERS
-            }
+            taught = {n: getattr(r, n) for r in self._first_adviser for n in run.SAME_AS_TEACHERS}
             backbones = tuple(teacher.recipe.backbone for teacher in self._teachers)
             changes = {**({} if self.start_from else taught), **changes, "teachers": backbones}
         if (saved := checkpoint_path(self.out, role)).exists():
@@ -174,6 +186,6 @@ class Job:
 
     def _rounds(self, role: Role) -> int:
         """Unlabelled photos need a trained network to name them, which a first round can make."""
-        has_guesser = self.start_from or self.teachers
+        has_guesser = self.start_from or self.teachers or self.guessers
         needs_guesser = role == "identifier" and self.labels.unlabelled and not has_guesser
         return self.rounds or (2 if needs_guesser else 1)

@@ -1,6 +1,8 @@
 """The one training loop: seeded, resumable, and on a GPU where there is one."""
 
 import ctypes
+import gc
+import math
 import platform
 import time
 from collections.abc import Callable
@@ -13,7 +15,8 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 
 from callosity.engine.errors import UsageError
 from callosity.training.checkpoint import Checkpoint
-from callosity.training.models.layers import Tensors, fast_bfloat16
+from callosity.training.models.layers import Tensors
+from callosity.training.stepping import RecordingStepper, Stepper
 from callosity.training.task import Task
 
 SAVE_EVERY_S = 120
@@ -51,50 +54,35 @@ def fit(
     """Train from `state` to the recipe's last step, saving it to `path` on the way."""
     recipe = task.recipe
     network = task.network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    groups = [
-        {
-            "params": [p for p in network.parameters() if (p.ndim > 1) == decays],
-            "weight_decay": recipe.weight_decay if decays else 0,
-        }
-        for decays in (True, False)
-    ]
-    optimiser = torch.optim.AdamW(groups, fused=True)
+    on_gpu = device.type == "cuda"
+    step = (RecordingStepper if on_gpu else Stepper)(task, device)
     if state.step:
         network.load_state_dict({name: state.weights[name] for name in network.state_dict()})
         # A format 1 run may hold backbone stages that were never used; its moments then restart.
         if len(state.weights) == len(network.state_dict()):
-            optimiser.load_state_dict(state.optimiser)
+            step.resume(state.optimiser)
 
     def save() -> None:
-        state.weights, state.optimiser = network.state_dict(), optimiser.state_dict()
+        state.weights, state.optimiser = network.state_dict(), step.optimiser.state_dict()
         state.save(path)
 
     saved = time.monotonic()
     steps = range(state.step, recipe.steps)
-    on_gpu, in_bfloat16 = device.type == "cuda", fast_bfloat16(device, network)
+    gc.collect()  # or a forked worker might free an earlier run's GPU memory, and crash
     for batch in DataLoader(
         Batches(task), None, sampler=steps, num_workers=workers, pin_memory=on_gpu
     ):
         torch.manual_seed(recipe.seed << 32 | state.step)
         done = (state.step + 0.5) / recipe.steps
-        for group in optimiser.param_groups:
-            group["lr"] = recipe.learning_rate * min(
-                done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE)
-            )
-        with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
-            loss = task.loss(
-                {name: value.to(device, non_blocking=True) for name, value in batch.items()}
-            )
-        if not loss.isfinite():
+        share = min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE))
+        loss = step(batch, share * recipe.learning_rate)
+        if not math.isfinite(loss):
             raise UsageError(f"training diverged at step {state.step}: lower the learning rate")
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
         state.step += 1
         if time.monotonic() - saved > SAVE_EVERY_S:
             save()
             saved = time.monotonic()
-        on_step(Progress(state.step, recipe.steps, loss.item()))
+        on_step(Progress(state.step, recipe.steps, loss))
     save()
     state.validation, fitted = task.finish()
     state.fitted |= fitted

@@ -41,6 +41,7 @@ def train(
     *,
     start: Start | None = None,
     teachers: Sequence[Start] = (),
+    guessers: Sequence[Start] = (),
     device: str = "auto",
     workers: int | None = None,
     on_step: Callable[[Progress], None] = lambda _: None,
@@ -67,8 +68,9 @@ def train(
     task = TASKS[recipe.role](recipe.model_copy(update={"pretrained": downloads}), training_set)
     # All this is done on resuming too, since the examples depend on it.
     crops = task.crops(min(_TYPICAL_CROPS, 2 * recipe.batch))
-    if isinstance(task, IdentifierTask) and teachers:
-        task.learn_from([_teacher(each, task.recipe, crops).to(target) for each in teachers])
+    if isinstance(task, IdentifierTask) and (teachers or guessers):
+        networks = [_teacher(s, task.recipe, crops).to(target) for s in (*teachers, *guessers)]
+        task.learn_from(networks[: len(teachers)], networks[len(teachers) :])
     if start is not None:
         start.load_into(task.network, crops)
         task.network.to(target)

@@ -7,11 +7,9 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from onnx import ModelProto
 from torch import Tensor
 
 from callosity.engine.arrays import Outputs
-from callosity.engine.backends.graph import output_shapes
 from callosity.engine.backends.turns import Turns
 from callosity.engine.errors import BackendError
 from callosity.engine.geometry import Size
@@ -62,9 +60,8 @@ class Device:
 class DeviceNetwork(ABC):
     """A network whose input stays on the device and whose outputs come back in one copy."""
 
-    def __init__(self, model: ModelProto, device: Device) -> None:
-        self.device = device
-        self.shapes = output_shapes(model)
+    def __init__(self, shapes: dict[str, tuple[int, ...]], device: Device) -> None:
+        self.device, self.shapes = device, shapes
         self._lock = threading.Lock()  # its buffers serve one batch at a time
 
     def __call__(self, crops: Tensor) -> Outputs:

@@ -16,7 +16,6 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from callosity.engine.arrays import Pixels
 from callosity.engine.errors import PhotoError
@@ -45,8 +44,8 @@ class Sealed:
     data: bytes = field(repr=False)
     stored: Size
     unit: Size
-    bits: NDArray[np.bool_]
-    """(BITS,): whether each unit's first block is brighter on its left."""
+    bits: list[int]
+    """For each of `BITS` units: whether its first block is brighter on its left."""
 
     @property
     def row(self) -> int:
@@ -59,10 +58,11 @@ class Sealed:
         Units that show the same bit must be just alike. A few bytes too many or too few before the
         first would spoil only that one, as Huffman codes soon fall into step again.
         """
-        units = row[: BITS * self.unit.width].reshape(BITS, -1)
-        left, right = units[:, 0], units[:, 7]
-        are_alike = all((same == same[:1]).all() for same in (units[self.bits], units[~self.bits]))
-        return are_alike and bool(np.where(self.bits, left > right, left < right).all())
+        values, width = row.tobytes(), self.unit.width
+        shown = {(bit, values[i * width : (i + 1) * width]) for i, bit in enumerate(self.bits)}
+        return len(shown) == len(set(self.bits)) and all(
+            unit[0] > unit[7] if bit else unit[0] < unit[7] for bit, unit in shown
+        )
 
 
 class _Codes(NamedTuple):
@@ -87,19 +87,20 @@ def sealed(file: PhotoFile) -> Sealed | None:
     scan = _unbroken_scan(memoryview(file.data)[start:])
     if scan is None or across <= BITS or file.stored.height > _MAX_HEIGHT_PX:
         return None
-    bits = np.unpackbits(np.frombuffer(secrets.token_bytes(BITS // 8), np.uint8))
-    row = "".join(codes.sloping[bit] for bit in bits.tolist()) + codes.flat * (across - BITS)
+    bits = np.unpackbits(np.frombuffer(secrets.token_bytes(BITS // 8), np.uint8)).tolist()
+    row = "".join(codes.sloping[bit] for bit in bits) + codes.flat * (across - BITS)
     kept, last_bits = _without_padding(scan, codes.last_code)
     down = -(-file.stored.height // codes.unit.height)
     size = Size(file.stored.width, (down + 1) * codes.unit.height)
     data = b"".join([with_size(codes.head, size), kept, _as_scan(last_bits + row), END])
-    return Sealed(data, size, codes.unit, bits.astype(bool))
+    return Sealed(data, size, codes.unit, bits)
 
 
 def _unbroken_scan(rest: memoryview) -> memoryview | None:
     """NumPy finds the first marker ten times as fast as `Layout`, and lets other threads run."""
     values = np.frombuffer(rest, np.uint8)
-    end = int(((values[:-1] == 0xFF) & (values[1:] != 0)).argmax()) if len(values) > 1 else 0
+    escapes = np.flatnonzero(values[:-1] == 0xFF)  # one that a zero follows is part of the scan
+    end = int(next(iter(escapes[values[escapes + 1] != 0]), 0))
     return rest[:end] if end and rest[end : end + 2] == END else None
 
 

@@ -48,7 +48,7 @@ def cut(views: Sequence[tuple[TensorPhoto, Matrix]], size: Size, *, coarse: bool
         alike[region.shape, region.dtype].append(index)
     device = regions[0].device
     xs, ys = _places(size, device)
-    crops: dict[int, Tensor] = {}
+    crops = torch.empty(len(views), size.height, size.width, 3, dtype=torch.uint8, device=device)
     for (shape, _), indices in alike.items():
         maps = torch.from_numpy(to_grids[indices]).to(device, non_blocking=True)
         along_x, along_y, origin = maps.unbind(1)
@@ -56,9 +56,11 @@ def cut(views: Sequence[tuple[TensorPhoto, Matrix]], size: Size, *, coarse: bool
         # With three axes, CUDA's `cat` takes 64 strided inputs a launch, whatever their layout.
         stacked = torch.cat([regions[i] for i in indices]).view(-1, *shape).float()
         sampled = F.grid_sample(stacked, grids, "bilinear", "border", False)
-        crops |= zip(indices, sampled.split(1), strict=True)
-    in_order = torch.cat([crops[index] for index in range(len(views))])
-    return in_order.round_().to(torch.uint8).permute(0, 2, 3, 1).contiguous()
+        levels = sampled.round_().permute(0, 2, 3, 1)
+        if len(alike) == 1:
+            return crops.copy_(levels)
+        crops[torch.tensor(indices).to(device, non_blocking=True)] = levels.to(torch.uint8)
+    return crops
 
 
 @lru_cache(maxsize=16)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from callosity.engine.backends.device import Device, DeviceNetwork, pack
-from callosity.engine.backends.graph import fp16_graph
+from callosity.engine.backends.graph import fp16_graph, output_shapes
 from callosity.engine.backends.tensor_imaging import TensorImaging
 from callosity.engine.backends.tensorrt_plan import TensorRT, profiles
 from callosity.engine.bundles.bundle import INPUT
@@ -23,7 +23,7 @@ class PlanNetwork(DeviceNetwork):
 
     def __init__(self, onnx: bytes, size: Size, device: Device, trt: TensorRT) -> None:
         model = fp16_graph(onnx, means_in_fp32=True)
-        super().__init__(model, device)
+        super().__init__(output_shapes(model), device)
         self._trt = trt
         self._contexts = []
         with device.working():

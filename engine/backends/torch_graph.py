@@ -25,9 +25,11 @@ def _padding(pads: Sequence[int]) -> list[int]:
 
 
 def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **a: Any) -> Tensor:
-    padding = _padding(a.get("pads", [0] * 4))
+    top, left, bottom, right = a.get("pads", [0] * 4)
+    if (top, left) != (bottom, right):  # as in backbones that were trained in TensorFlow
+        x, top, left = F.pad(x, (left, right, top, bottom)), 0, 0
     return F.conv2d(
-        x, weight, bias, a.get("strides", 1), padding, a.get("dilations", 1), a.get("group", 1)
+        x, weight, bias, a.get("strides", 1), (top, left), a.get("dilations", 1), a.get("group", 1)
     )
 
 

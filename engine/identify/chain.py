@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
@@ -147,8 +148,8 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
 
     def _probabilities(self, heads: Sequence[EmbeddedHead], gallery: Gallery) -> Probabilities:
         """For heads of one animal, which are all good or all poor."""
-        embedding = np.mean([head.embedding for head in heads], axis=0)
-        clarity = np.mean([head.clarity for head in heads])
+        embedding = np.array([head.embedding for head in heads]).sum(axis=0) / len(heads)
+        clarity = fmean([head.clarity for head in heads])
         calibration = self.bundle.manifest.calibration
         cosines = gallery.cosines(embedding)
         probabilities = softmax(logits(cosines, clarity, calibration, gallery.days))

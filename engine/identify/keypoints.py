@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from callosity.engine.geometry import (
     similarity,
     span,
     transform,
+    transform_each,
 )
 from callosity.engine.identify.heads import Head, distinct
 from callosity.engine.runtime.stage import Photo, Stage
@@ -46,7 +46,7 @@ def place_keypoints(keypoints: Stage, candidates: Sequence[Head], limits: Thresh
     hopeful = [i for i, head in enumerate(first) if head.score >= limits.head**_FIRST_PASS_POWER]
     second = _settled(keypoints, [first[i] for i in hopeful])
     heads = [
-        replace(head, score=head.score * candidates[i].score ** _LOCATOR_WEIGHT)
+        Head(head.photo, head.pose, head.score * candidates[i].score ** _LOCATOR_WEIGHT)
         for i, head in zip(hopeful, second, strict=True)
     ]
     return [h for h in heads if h.score >= limits.head and any(inside(h.pose, h.photo.file.size))]
@@ -63,7 +63,7 @@ def _settled(keypoints: Stage, heads: Sequence[Head]) -> list[Head]:
         # The wider look comes first, so that its pixels serve both.
         seen = refine(keypoints, own, looks=(_OTHER_LOOK, _PLAIN_LOOK))
         for i, two, one in zip(moving, seen[::2], seen[1::2], strict=True):
-            heads[i] = replace(one, pose=(one.pose + two.pose) / 2)
+            heads[i] = Head(one.photo, (one.pose + two.pose) / 2, one.score)
         moving = [
             i
             for i, before in zip(moving, own, strict=True)
@@ -104,14 +104,15 @@ def refine(
     if not heads:
         return []
     to_head = keypoints.window.from_crop(keypoints.size)
-    views: list[tuple[Photo, Matrix]] = [
-        (head.photo, head_frame(head.pose) @ look @ to_head) for head in heads for look in looks
-    ]
-    out = keypoints(views, coarse=coarse)  # points (heads, 2, 2) in the crop; logit (heads, 1)
+    frames = np.array([head_frame(head.pose) for head in heads])
+    views = (frames[:, None] @ np.array(looks) @ to_head).reshape(-1, 3, 3)
+    photos = [head.photo for head in heads for _ in looks]
+    out = keypoints(list(zip(photos, views, strict=True)), coarse=coarse)
+    points, logits = out["points"], out["logit"][:, 0].tolist()  # points (views, 2, 2) in the crop
     shortest_px = keypoints.size.width / 8  # points this close together say nothing of a head
     return [
-        Head(photo, transform(view, points), sigmoid(logit) if span(points) > shortest_px else 0)
-        for (photo, view), points, logit in zip(
-            views, out["points"], out["logit"][:, 0], strict=True
+        Head(photo, pose, sigmoid(logit) if span(own) > shortest_px else 0)
+        for photo, pose, own, logit in zip(
+            photos, transform_each(views, points), points, logits, strict=True
         )
     ]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from callosity.engine.arrays import sigmoid
 from callosity.engine.bundles.manifest import Thresholds
-from callosity.engine.geometry import Matrix, Points
+from callosity.engine.geometry import Matrix, Points, transform_each
 from callosity.engine.identify.heads import SIZE_RATIO, Head, distinct
 from callosity.engine.runtime.stage import Photo, Stage
 
@@ -28,7 +28,7 @@ def locate(locator: Stage, views: Sequence[tuple[Photo, Matrix]], limits: Thresh
     indices, _, rows, columns = np.unravel_index(np.flatnonzero(peaks), peaks.shape)
     matrices = np.array([view for _, view in views])[indices]
     poses = cell_poses(out["pose"][indices, :, rows, columns], rows, columns)
-    poses = poses @ matrices[:, :2, :2].swapaxes(1, 2) + matrices[:, None, :2, 2]
+    poses = transform_each(matrices, poses)
     lasts = np.array([photo.file.size for photo, _ in views])[indices, None] - 0.5
     on_photo = ((poses >= -0.5) & (poses <= lasts)).all(axis=2).any(axis=1)
     logits = out["logit"][indices, 0, rows, columns].tolist()

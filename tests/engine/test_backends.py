@@ -17,6 +17,7 @@ from callosity.engine.backends import choice, onnx_cpu, onnx_cuda, pytorch
 from callosity.engine.backends.device import Device
 from callosity.engine.backends.diagnosis import trials
 from callosity.engine.backends.graph import fp16_graph
+from callosity.engine.backends.recording import RecordedNetwork
 from callosity.engine.backends.torch_graph import TorchGraph
 from callosity.engine.bundles.bundle import Bundle
 from callosity.engine.errors import BackendError, UsageError
@@ -239,7 +240,9 @@ def test_recorded_batches_with_a_stand_in_for_cuda_graphs(engine, monkeypatch):
     monkeypatch.setattr(torch.cuda, "graph_pool_handle", tuple)
     device, size = Device("cpu"), engine.identifier.stages["keypoints"].size
     device.limits = replace(device.limits, crops=4)
-    network = pytorch.RecordedNetwork(engine.bundle.network("keypoints"), size, device)
+    network = RecordedNetwork(
+        pytorch.EagerNetwork(engine.bundle.network("keypoints"), device), size
+    )
     crops, expected = engine.bundle.golden("keypoints")
     for rows in [1], [0, 1, 0], [1, 0]:
         points = network(torch.tensor(crops[rows]))["points"]
@@ -252,8 +255,8 @@ def test_each_onnx_runtime_session_meets_one_batch_size_only(engine, monkeypatch
     network = onnx_cuda.BoundNetwork(onnx, size, Device("cpu"), ("CPUExecutionProvider", {}))
     met, run = set(), onnx_cpu.ort.InferenceSession.run_with_iobinding
 
-    def watched(session, binding):
-        run(session, binding)
+    def watched(session, binding, options):
+        run(session, binding, options)
         met.add((session, binding.get_outputs()[0].shape()[0]))
 
     monkeypatch.setattr(onnx_cpu.ort.InferenceSession, "run_with_iobinding", watched)
@@ -282,6 +285,19 @@ def test_a_squeeze_and_excitation_block_stays_in_fp16(means_in_fp32, casts):
     model = fp16_graph(block.SerializeToString(), means_in_fp32=means_in_fp32)
     onnx.checker.check_model(model, full_check=True)
     assert [node.op_type for node in model.graph.node].count("Cast") == casts
+
+
+def test_the_torch_backend_pads_one_side_more_as_onnx_runtime_does():
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 18]>
+        g (float[N, 1, 4, 6] crops) => (float[N, 1, 2, 3] y)
+        <float[1, 1, 3, 3] w = {1, 2, 3, 4, 5, 6, 7, 8, 9}> {
+            y = Conv<pads = [0, 1, 1, 0], strides = [2, 2]>(crops, w)
+        }
+    """)
+    x = np.arange(24, dtype=np.float32).reshape(1, 1, 4, 6)
+    (ours,) = TorchGraph(model, torch.device("cpu"))(torch.from_numpy(x))
+    assert ours.tolist() == onnx_cpu.CpuNetwork(model.SerializeToString())(x)["y"].tolist()
 
 
 def test_doctor_and_auto_agree_on_the_first_choice(engine):

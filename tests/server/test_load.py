@@ -13,6 +13,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from PIL import Image
 
 from callosity.benchmarks.process import server_process
+from callosity.benchmarks.streams import many_streams
 from callosity.engine import Engine, Upload
 from callosity.engine.backends import onnx_cpu
 from callosity.engine.errors import BusyError, ServerError
@@ -120,6 +121,13 @@ def test_a_stream_is_slowed_down_and_not_refused(engine):
         Client(addresses.grpc) as client,
     ):
         assert [answer.animals for answer in client.identify_many([sea()] * 20)] == [()] * 20
+
+
+def test_the_benchmark_of_many_streams_counts_what_the_server_answered(engine):
+    with serving([engine], Settings(port=0, metrics_port=0)) as addresses:
+        timing = many_streams(addresses.grpc, [sea()], 0.2, processes=2)
+        answered = metric(addresses, "callosity_batch_size_sum")
+    assert 6 <= timing.photos <= answered - 6  # each of the six streams warms up first
 
 
 def test_cancelled_and_expired_calls_cost_no_inference_and_free_their_room():

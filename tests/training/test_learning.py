@@ -122,6 +122,14 @@ def test_a_teacher_and_unlabelled_photos_make_up_for_labels(taught, tmp_path):
     assert 60 < student["guessed"] <= 6 * 26  # none of the four individuals that are set aside
 
 
+def test_a_guesser_names_photos_in_one_round_and_is_no_teacher(taught, tmp_path):
+    crops = coats(tmp_path / "crops", range(30), range(10, 13))
+    unlabelled = coats(tmp_path / "unlabelled", range(30), range(20, 26))
+    (figures,) = identifier(tmp_path / "run", crops, 2, unlabelled, guessers=[str(taught[0])])
+    assert 60 < figures["guessed"] <= 6 * 26
+    assert Checkpoint.load(tmp_path / "run" / "identifier.pt").recipe.teachers == ()
+
+
 def test_guesses_are_right_and_strangers_get_none(taught):
     start = Start.open(str(taught[0]), "identifier")
     network = Identifier(start.recipe)

@@ -26,14 +26,18 @@ from callosity.engine.labels.label import Label
 from callosity.engine.labels.masks import MaskedPhoto, Origin, read_masked
 from callosity.engine.labels.reader import read_labels, refuse
 from callosity.engine.labels.sheets import column_name
-from callosity.engine.runtime.cores import on_every_core
+from callosity.engine.runtime.cores import on_every_core, usable_cores
 from callosity.engine.segment.heat import for_working_size
 
 _T = TypeVar("_T")
 
 
-# Up to 2 GB in each process that makes examples. More photos than that are decoded as needed.
-@cached(LRUCache(500_000_000, getsizeof=lambda photo: photo.file.pixel_count))
+# Each core may have a process that makes examples, and a photo with its smaller copies takes up to
+# 4 bytes a pixel. Together they keep to half of the memory, and decode other photos as needed.
+_KEPT_PIXELS = psutil.virtual_memory().total // 2 // 4 // usable_cores()
+
+
+@cached(LRUCache(_KEPT_PIXELS, getsizeof=lambda photo: photo.file.pixel_count))
 def open_photo(path: Path) -> HostPhoto:
     return HostPhoto(PhotoFile.open(path))
 

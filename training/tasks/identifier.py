@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch.nn import functional as F
 from callosity.engine.arrays import Pixels, Vector, unit
 from callosity.engine.geometry import invert
 from callosity.engine.images.raster import Raster
+from callosity.engine.runtime.cores import on_every_core
 from callosity.training.data.laying import laid_flat
 from callosity.training.data.passport_views import PassportViews, reach, spliced
 from callosity.training.data.training_set import Cutout, Passport, TrainingSet
@@ -55,7 +57,7 @@ class IdentifierTask(Task):
         self.recipe = recipe
         training_set = laid_flat(training_set) if recipe.either_way else training_set
         names, occasions, cutouts = zip(*_named_cutouts(recipe, training_set), strict=True)
-        cutouts += tuple(_kept(recipe, passport) for passport in training_set.unlabelled)
+        cutouts += tuple(on_every_core(partial(_kept, recipe), training_set.unlabelled))
         self.views = PassportViews(recipe, cutouts)
         to_head = recipe.window.from_crop(recipe.size)
         plain = np.stack([cutout.crop(to_head, recipe.size) for cutout in cutouts])
@@ -68,16 +70,19 @@ class IdentifierTask(Task):
         self._elsewhere = _elsewhere(self.owners, occasions, self.learnt)
         self.network = Classified(recipe, self.individuals)
         self.teachers: list[teaching.Teacher] = []
+        self._has_guessers = False
         self._draw_from(None)
 
-    def learn_from(self, teachers: Sequence[Identifier]) -> None:
+    def learn_from(self, teachers: Sequence[Identifier], guessers: Sequence[Identifier]) -> None:
+        """Both kinds name the unlabelled photos, and only teachers are distilled."""
         self.teachers = [self._teacher(network) for network in teachers]
-        self._guess(self.teachers)
+        self._guess([*self.teachers, *map(self._teacher, guessers)])
+        self._has_guessers = True
 
     def adapt(self) -> None:
         """Start each individual's centres where the network puts its photos already.
 
-        With no teacher, its own guesses name the unlabelled photos.
+        With no other network to ask, its own guesses name the unlabelled photos.
         """
         if not self.recipe.steps:
             return
@@ -85,7 +90,7 @@ class IdentifierTask(Task):
         with torch.no_grad():
             centres = self.network.centres
             centres.copy_(torch.where(itself.centres == 0, centres, 0.5 * itself.centres))
-        if not self.teachers:
+        if not self._has_guessers:
             self._guess([itself])
 
     def example(self, rng: Generator) -> Example:
@@ -160,7 +165,8 @@ class IdentifierTask(Task):
         """Of one augmented copy of each photo that is learnt."""
         torch.manual_seed(self.recipe.seed)
         network, parts = self.network.eval(), []
-        for photos in torch.from_numpy(self.learnt).to(network.centres.device).split(8):
+        device = network.centres.device
+        for photos in torch.from_numpy(self.learnt).to(device).split(teaching.batch_size(device)):
             images = self.views.varied(photos, torch.zeros_like(photos, dtype=torch.bool))
             pixels = standardised(images).contiguous(memory_format=torch.channels_last)
             parts.append(network.unwhitened(pixels).cpu())
@@ -231,9 +237,9 @@ def _named_cutouts(
 ) -> list[tuple[str, str, Cutout]]:
     """Every named head once, with its occasion. A passport takes the place of its frame."""
     window, span_px = reach(recipe)
-    named = [
-        (p.individual, p.occasion, _kept(recipe, p)) for p in training_set.passports if p.individual
-    ]
+    passports = [passport for passport in training_set.passports if passport.individual]
+    cutouts = on_every_core(partial(_kept, recipe), passports)
+    named = [(p.individual, p.occasion, c) for p, c in zip(passports, cutouts, strict=True)]
     given = {(passport.stem, passport.individual) for passport in training_set.passports}
     for frame in training_set.frames:
         for pose, name in zip(frame.poses, frame.individuals, strict=True):

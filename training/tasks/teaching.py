@@ -108,12 +108,16 @@ def _divergence(own: Tensor, taught: Tensor, scale: float, weight: float) -> Ten
     return weight * (wanted.exp() * (wanted - given)).sum(1).mean()
 
 
+def batch_size(device: torch.device) -> int:
+    """For running a trained network. A CPU is fastest while all fits in its cache."""
+    return 8 if device.type == "cpu" else 256
+
+
 @torch.no_grad()
 def in_batches(network: Identifier, part: Callable[[Tensor], Tensor], crops: Pixels) -> Vector:
     """What a part of the network gives for each crop."""
     device = network.eval().whiten.weight.device
-    size = 8 if device.type == "cpu" else 256  # a CPU is fastest while all fits in its cache
-    batches = torch.from_numpy(crops).split(size)
+    batches = torch.from_numpy(crops).split(batch_size(device))
     return torch.cat(
         [part(standardised(channels_first(b.to(device)))).cpu() for b in batches]
     ).numpy()
