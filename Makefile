@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+TRITON_PYTHON ?= python3.12
 VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := benchmarks cli engine export proto server survey training
@@ -26,10 +27,11 @@ lint: $(VENV)/.dev-$(FILES)
 arm: $(VENV)/.dev-$(FILES)
 	PYTHON=$(abspath $(BIN))/python tests/arm.sh $(if $(PHOTOS),"$(PHOTOS)")
 
-# Triton needs NumPy 1, so it has an environment of its own, with our ONNX Runtime and OpenCV.
+# Triton needs NumPy 1, which has no build past Python 3.12. So it has an environment of its own,
+# with our ONNX Runtime and OpenCV.
 peers: $(BIN)/pip
 	$(INSTALL) '.[peers]'
-	$(PYTHON) -m venv build/triton
+	$(TRITON_PYTHON) -m venv build/triton
 	build/triton/bin/pip install --quiet nvidia-pytriton==0.7.0 'numpy<2' pillow pydantic
 	build/triton/bin/pip install --quiet --no-deps . \
 		$$($(BIN)/pip freeze | grep -E '^(onnxruntime|opencv|simplejpeg)')

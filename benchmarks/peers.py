@@ -8,7 +8,6 @@ import json
 import os
 import socket
 import subprocess
-import sysconfig
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -105,7 +104,7 @@ def _triton(python: Path, **settings: object) -> Iterator[Identify]:
         json.dumps(settings | {"port": port}),
     ]
     environment = os.environ | {
-        "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"),
+        "LD_LIBRARY_PATH": _library_folder(python),
         "PATH": f"{python.absolute().parent}{os.pathsep}{os.environ['PATH']}",
     }
     client = triton.InferenceServerClient(f"127.0.0.1:{port}")
@@ -120,6 +119,12 @@ def _triton(python: Path, **settings: object) -> Iterator[Identify]:
                     return
         log.seek(0)
         raise ServerError(f"Triton did not start: {log.read()[-2000:]}")
+
+
+def _library_folder(python: Path) -> str:
+    """Where that Python's shared library is, which Triton loads."""
+    asking = [str(python), "-c", "import sysconfig; print(sysconfig.get_config_var('LIBDIR'))"]
+    return subprocess.check_output(asking, text=True).strip()  # noqa: S603
 
 
 def _becomes_ready(client: Any, process: subprocess.Popen[bytes]) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import grpc
 
@@ -24,9 +24,8 @@ from callosity.server import Client, inference
 from callosity.server.rpc.inference import SERVICE_NAME
 from callosity.server.web.inference import JSON_LENGTH
 
-Row: TypeAlias = dict[str, Any]
-Loads: TypeAlias = dict[str, Callable[[], Timing]]
-_Call = TypeVar("_Call")
+type Row = dict[str, Any]
+type Loads = dict[str, Callable[[], Timing]]
 _TENSOR: Row = {"name": inference.INPUT, "datatype": inference.DATATYPE, "shape": [1, 1]}
 
 
@@ -125,10 +124,10 @@ def _model_infer(server: ServerProcess, plan: Plan) -> Iterator[Row]:
         yield from _interface("Open Inference, gRPC", message, infer, server, plan)
 
 
-def _interface(
+def _interface[Call](
     name: str,
-    prepare: Callable[[Upload], _Call],
-    send: Callable[[_Call], object],
+    prepare: Callable[[Upload], Call],
+    send: Callable[[Call], object],
     server: ServerProcess,
     plan: Plan,
 ) -> Iterator[Row]:

@@ -3,12 +3,10 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from callosity.engine.answers import Answer, Ranking, Segmentation
-
-_T = TypeVar("_T")
 
 
 def note(message: object) -> None:
@@ -84,7 +82,7 @@ def print_ranking(ranking: "Ranking") -> None:
     )
 
 
-def tracked(items: Iterable[_T], total: int, description: str) -> Iterator[_T]:
+def tracked[T](items: Iterable[T], total: int, description: str) -> Iterator[T]:
     """The items, with a progress bar where stderr is a terminal."""
     if not sys.stderr.isatty():
         yield from items

@@ -4,7 +4,7 @@
 #   wheels.sh FOLDER [MACHINE [PYTHON_VERSION]]    MACHINE is x86_64 or aarch64. It needs uv.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
-folder=${1:?give a folder for the wheels} machine=${2:-$(uname -m)} version=${3:-3.11}
+folder=${1:?give a folder for the wheels} machine=${2:-$(uname -m)} version=${3:-$(cat "$root/.python-version")}
 python=${PYTHON:-python3}
 glibc=35 # Ubuntu 22.04 and JetPack 6; Debian 12 and JetPack 7 are newer
 

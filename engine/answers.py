@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -129,7 +129,7 @@ class Segmentation:
     """If asked for: a JPEG of the reduced photo, with its heat and its regions."""
 
 
-Answer: TypeAlias = Identification | PhotoError
+Answer = Identification | PhotoError
 
 
 def as_json(answer: Answer | Segmentation) -> dict[str, Any]:

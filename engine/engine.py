@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TypeVar
 
 from callosity.engine.answers import (
     Answer,
@@ -33,7 +32,6 @@ _CHAINS: dict[str, type[IdentifyChain | SegmentChain]] = {
     "identify": IdentifyChain,
     "segment": SegmentChain,
 }
-_Chain = TypeVar("_Chain", IdentifyChain, SegmentChain)
 
 
 class Engine(Identifying, Segmenting):
@@ -166,7 +164,7 @@ class Engine(Identifying, Segmenting):
             raise photo.request.refusal(str(error)) from error
         return chain.rank(photo, gallery)
 
-    def _as(self, kind: type[_Chain]) -> _Chain:
+    def _as[ChainT: (IdentifyChain, SegmentChain)](self, kind: type[ChainT]) -> ChainT:
         if not isinstance(self.chain, kind):
             raise self.chain.bundle.other_chain()
         return self.chain

@@ -2,10 +2,7 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import NamedTuple, TypeVar
-
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
+from typing import NamedTuple
 
 
 class Status(NamedTuple):
@@ -70,7 +67,7 @@ class PhotoError(CallosityError):
         return cls.of(photo, Cause.TRUNCATED, "ends before its last row of pixels")
 
     @classmethod
-    def caught(cls, step: Callable[[_In], _Out], photo: _In) -> "_Out | PhotoError":
+    def caught[In, Out](cls, step: Callable[[In], Out], photo: In) -> "Out | PhotoError":
         """What `step` gives for a photo, or the error it raises, to be passed on in its place."""
         try:
             return step(photo)
@@ -79,7 +76,7 @@ class PhotoError(CallosityError):
             return cls(error.photo, error.code, error.message)
 
     @staticmethod
-    def raised(result: "_Out | PhotoError") -> _Out:
+    def raised[Out](result: "Out | PhotoError") -> Out:
         """The reverse of `caught`."""
         if isinstance(result, PhotoError):
             raise result

@@ -11,14 +11,14 @@ A *view* is the matrix that takes crop pixels to photo pixels.
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Matrix: TypeAlias = NDArray[np.float64]
-Points: TypeAlias = NDArray[np.float64]
-Pose: TypeAlias = NDArray[np.float64]
+type Matrix = NDArray[np.float64]
+type Points = NDArray[np.float64]
+type Pose = NDArray[np.float64]
 """(2, 2): the front key point, then the back one, each as x, y."""
 
 
@@ -141,7 +141,8 @@ def transform(matrix: Matrix, points: ArrayLike) -> Points:
 
 def transform_each(matrices: Matrix, points: ArrayLike) -> Points:
     """Apply matrices (count, 3, 3), each to its own points: (count, points, 2)."""
-    moved: Points = np.asarray(points) @ matrices[:, :2, :2].mT + matrices[:, None, :2, 2]
+    linear = matrices[:, :2, :2].swapaxes(1, 2)
+    moved: Points = np.asarray(points) @ linear + matrices[:, None, :2, 2]
     return moved
 
 

@@ -42,7 +42,7 @@ _CROPS, _TILES = (96, 96, 16, 24), (24, 12, 3, 6)
 
 
 def read_run(run: Path) -> dict[Role, Checkpoint]:
-    paths = {role: checkpoint_path(run, role) for role in get_args(Role)}
+    paths = {role: checkpoint_path(run, role) for role in get_args(Role.__value__)}
     checkpoints = {role: Checkpoint.load(path) for role, path in paths.items() if path.exists()}
     if not checkpoints:
         raise UsageError(f"{run} holds no checkpoint: make one with callosity train")

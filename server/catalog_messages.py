@@ -1,7 +1,7 @@
 """A catalog's types from the wire's. They go the other way as `asdict` gives them."""
 
 from dataclasses import asdict, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from callosity.engine.answers import EnrolReport
 from callosity.engine.catalog.entries import (
@@ -20,8 +20,6 @@ from callosity.server.messages import (
     request_from_wire,
     request_to_wire,
 )
-
-_T = TypeVar("_T")
 
 
 def enrolment_to_wire(enrolment: Enrolment) -> pb.EnrolRequest:
@@ -70,7 +68,7 @@ def _facts(message: pb.Facts) -> Facts:
     return _read(Facts, message, other_names=tuple(message.other_names), attributes=attributes)
 
 
-def _read(kind: type[_T], message: Any, **converted: object) -> _T:
+def _read[T](kind: type[T], message: Any, **converted: object) -> T:
     """A dataclass from the message's fields of the same names. One that is not set is None."""
 
     def value(name: str) -> object:

@@ -8,7 +8,7 @@ import base64
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -26,7 +26,6 @@ from callosity.server.access import Caller
 from callosity.server.messages import MAX_NAME_LENGTH
 from callosity.server.queue.work import Work
 
-_T = TypeVar("_T")
 Json = dict[str, Any]
 FourNumbers = Annotated[
     tuple[float, float, float, float],
@@ -52,12 +51,12 @@ class Options(BaseModel, ABC):
         caller.check_filter(values.get("where", ()))
         return options
 
-    def work(
+    def work[T](
         self,
         engine: Engine,
         photos: Sequence[bytes],
-        combine: Callable[[list[Json | PhotoError]], _T],
-    ) -> Work[_T]:
+        combine: Callable[[list[Json | PhotoError]], T],
+    ) -> Work[T]:
         """`combine` is given each photo's line of `--json`, or its error."""
         requests = [self.request(Upload(self.name, data)) for data in photos]
         return Work(self.chain(engine), requests, partial(self._finish, engine), combine)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 
@@ -39,7 +39,6 @@ from callosity.server.remote_catalog import RemoteCatalog
 from callosity.server.settings import DEFAULT_PORT, read_secret
 
 log = logging.getLogger(__name__)
-_T = TypeVar("_T")
 TOKEN_VARIABLE = "CALLOSITY_TOKEN"  # noqa: S105
 _LOCAL_HOSTS = ("127.", "localhost:", "[::1]")
 _OPTIONS = [
@@ -186,9 +185,9 @@ class Client(Identifying, Segmenting):
             messages.segment_answer_from_wire,
         )
 
-    def _in_order(
-        self, method: Any, photos: Iterable[Any], answer: Callable[[Any], _T]
-    ) -> Iterator[_T | PhotoError]:
+    def _in_order[T](
+        self, method: Any, photos: Iterable[Any], answer: Callable[[Any], T]
+    ) -> Iterator[T | PhotoError]:
         """Stream the photos. One that could not be read stays here, and keeps its place."""
         order: deque[PhotoError | None] = deque()  # None stands for a photo that was sent
 
@@ -217,11 +216,11 @@ class Client(Identifying, Segmenting):
             )
 
     @contextmanager
-    def _streaming(self, source: Iterator[_T]) -> Iterator[Iterator[_T]]:
+    def _streaming[T](self, source: Iterator[T]) -> Iterator[Iterator[T]]:
         """gRPC reads a stream on a thread of its own, and would hide what the source raises."""
         raised: list[Exception] = []
 
-        def watched() -> Iterator[_T]:
+        def watched() -> Iterator[T]:
             try:
                 yield from source
             except Exception as error:

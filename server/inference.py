@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -21,8 +21,6 @@ from callosity.server.chains import CHAINS, Json
 from callosity.server.engines import Engines
 from callosity.server.errors import UnknownBundleError
 from callosity.server.queue.work import Work
-
-_T = TypeVar("_T")
 
 INPUT, OUTPUT, DATATYPE = "photo", "answer", "BYTES"
 VERSION = "1"  # Triton's tools need a number; a server has one version of each bundle
@@ -90,14 +88,14 @@ def model_config(engine: Engine) -> Json:
     }
 
 
-def infer(
+def infer[T](
     engine: Engine,
     caller: Caller,
     inputs: Sequence[Input],
     outputs: Iterable[str],
     parameters: Mapping[str, Any],
-    respond: Callable[[Json, list[bytes]], _T],
-) -> Work[_T]:
+    respond: Callable[[Json, list[bytes]], T],
+) -> Work[T]:
     """`respond` is given the response with its one output described, and that output's elements."""
     if [(tensor.name, tensor.datatype) for tensor in inputs] != [(INPUT, DATATYPE)]:
         raise UsageError(f"the model has one input, '{INPUT}', of type {DATATYPE}")
@@ -112,7 +110,7 @@ def infer(
     output = {"name": OUTPUT, "datatype": DATATYPE, "shape": shape}
     response = {"model_name": manifest.name, "model_version": VERSION, "outputs": [output]}
 
-    def combine(answers: list[Json | PhotoError]) -> _T:
+    def combine(answers: list[Json | PhotoError]) -> T:
         lines = (as_json(a) if isinstance(a, PhotoError) else a for a in answers)
         return respond(response, [to_json(line) for line in lines])
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from callosity.engine import Engine
 from callosity.engine.answers import Match, Ranking, Region
@@ -21,7 +21,7 @@ from callosity.survey.results import Finding, Result, failed
 from callosity.survey.settings import Method
 
 NO_GUESS = Ranking((), 1)
-Ranker: TypeAlias = Callable[[Collection[str]], "Candidates"]
+type Ranker = Callable[[Collection[str]], "Candidates"]
 """From the checksums of an encounter's own photos, which must not count as evidence."""
 
 

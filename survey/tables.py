@@ -5,12 +5,12 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from callosity.engine.files import replacing
 from callosity.engine.labels.sheets import as_text_cell
 
-Cells: TypeAlias = Mapping[str, Any]
+type Cells = Mapping[str, Any]
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import math
 import platform
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -69,8 +70,15 @@ def fit(
     saved = time.monotonic()
     steps = range(state.step, recipe.steps)
     gc.collect()  # or a forked worker might free an earlier run's GPU memory, and crash
+    # Forked workers share the decoded photos. Started in any other way, each would get a copy.
+    start = "fork" if workers and sys.platform == "linux" else None
     for batch in DataLoader(
-        Batches(task), None, sampler=steps, num_workers=workers, pin_memory=on_gpu
+        Batches(task),
+        None,
+        sampler=steps,
+        num_workers=workers,
+        pin_memory=on_gpu,
+        multiprocessing_context=start,
     ):
         torch.manual_seed(recipe.seed << 32 | state.step)
         done = (state.step + 0.5) / recipe.steps

@@ -1,7 +1,7 @@
 """What a training run does. The defaults suit right whales photographed from the air."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -9,8 +9,8 @@ from callosity.engine.bundles.manifest import Anatomy, Probability, Record, Role
 from callosity.engine.errors import UsageError
 from callosity.engine.geometry import Size, Window
 
-Architecture: TypeAlias = Literal["light", "detailed", "fcn8s"]
-Width: TypeAlias = Annotated[int, Field(ge=8, le=512)]
+type Architecture = Literal["light", "detailed", "fcn8s"]
+type Width = Annotated[int, Field(ge=8, le=512)]
 """Channels of the layers between a backbone and the outputs."""
 RIGHT_WHALE = Anatomy(
     keypoints=("bonnet", "blowhead"),

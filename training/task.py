@@ -1,7 +1,7 @@
 """What the training loop needs to know about one network."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from callosity.engine.runtime.stage import Stage
 from callosity.training.models.layers import Tensors
 from callosity.training.recipe import Recipe
 
-Example: TypeAlias = dict[str, NDArray[Any]]
+type Example = dict[str, NDArray[Any]]
 
 
 class Findings(NamedTuple):

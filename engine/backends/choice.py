@@ -5,7 +5,6 @@ import logging
 import re
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TypeVar
 
 from callosity.engine.backends.machine import gpus
 from callosity.engine.bundles.bundle import AnyBundle
@@ -13,7 +12,6 @@ from callosity.engine.errors import BackendError, MissingExtraError, UsageError
 from callosity.engine.runtime.backend import Backend, LoadedBundle
 
 log = logging.getLogger(__name__)
-_Bundle = TypeVar("_Bundle", bound=AnyBundle)
 _TENSORS = ("torch", "torchvision", "onnx")
 
 
@@ -35,7 +33,9 @@ class Option:
             return str(MissingExtraError(f"{missing[0]} is not installed, so it", self.extra))
         return None
 
-    def open(self, bundle: _Bundle, device: str = "auto") -> LoadedBundle[_Bundle]:
+    def open[BundleT: AnyBundle](
+        self, bundle: BundleT, device: str = "auto"
+    ) -> LoadedBundle[BundleT]:
         """Load the bundle and run its golden check. Raises `BackendError`."""
         device = self.kind if device == "auto" else device
         if (reason := self.obstacle()) is None:
@@ -65,9 +65,9 @@ def preferred(bundle: AnyBundle) -> list[Option]:
     return sorted(OPTIONS, key=lambda option: option.backend == "openvino" and not bundle.imported)
 
 
-def load_bundle(
-    bundle: _Bundle, backend: str | Backend = "auto", device: str = "auto"
-) -> LoadedBundle[_Bundle]:
+def load_bundle[BundleT: AnyBundle](
+    bundle: BundleT, backend: str | Backend = "auto", device: str = "auto"
+) -> LoadedBundle[BundleT]:
     """The first option that fits the call and passes the bundle's golden check."""
     if isinstance(backend, Backend):
         return backend.loaded(bundle)

@@ -1,14 +1,14 @@
 """Derives floating-point graphs from a bundle's ONNX files, so that weights are stored once."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-Constants: TypeAlias = dict[str, NDArray[Any]]
+type Constants = dict[str, NDArray[Any]]
 
 # These stay in FP16 between convolutions. All else, such as softmax and the arithmetic of
 # coordinates, is done in FP32.

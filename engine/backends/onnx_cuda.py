@@ -1,6 +1,6 @@
 """ONNX Runtime's CUDA provider, bound to PyTorch's memory and stream."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -17,7 +17,7 @@ from callosity.engine.geometry import Size
 from callosity.engine.runtime.backend import Backend
 
 CUDA = "CUDAExecutionProvider"
-Provider: TypeAlias = tuple[str, dict[str, str]]
+type Provider = tuple[str, dict[str, str]]
 """Its name and its options."""
 
 

@@ -4,7 +4,7 @@ import sys
 import threading
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 
@@ -20,8 +20,6 @@ from callosity.engine.runtime.stage import joined
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 import openvino  # noqa: E402
-
-_Bundle = TypeVar("_Bundle", bound=AnyBundle)
 
 
 def has_bf16() -> bool:
@@ -52,7 +50,7 @@ class OpenVinoNetwork:
 
 
 class OpenVinoBackend(Backend):
-    def loaded(self, bundle: _Bundle) -> LoadedBundle[_Bundle]:
+    def loaded[BundleT: AnyBundle](self, bundle: BundleT) -> LoadedBundle[BundleT]:
         """In BF16 only where the import found, on real photos, that the vectors stay the same."""
         is_allowed = all(spec.precision == "bf16" for spec in bundle.manifest.networks.values())
         load = partial(OpenVinoNetwork, bf16=is_allowed and has_bf16())

@@ -3,7 +3,7 @@
 import logging
 import platform
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -13,7 +13,6 @@ from callosity.engine.files import save
 from callosity.engine.geometry import Size
 
 log = logging.getLogger(__name__)
-_T = TypeVar("_T")
 
 OLDEST, NEWEST_MAJOR = (10, 3), 11
 _PROFILES = ((1, 1, 2), (3, 8, 16), (17, 32, 64))
@@ -49,7 +48,7 @@ class TensorRT:
         self._logger = Logger()
         self._runtime = self.checked(module.Runtime(self._logger), "create a runtime")
 
-    def checked(self, result: _T | None, action: str) -> _T:
+    def checked[T](self, result: T | None, action: str) -> T:
         if result is None or result is False:
             causes, self._errors[:] = "; ".join(self._errors), []
             raise BackendError(f"TensorRT could not {action}: {causes or 'it gave no reason'}")

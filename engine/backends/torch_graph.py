@@ -74,7 +74,7 @@ def _slice(
 
 
 def _unsqueeze(x: Tensor, axes: list[int]) -> Tensor:
-    return x.reshape(np.expand_dims(np.broadcast_to(0, x.shape), axes).shape)
+    return x.reshape(np.expand_dims(np.broadcast_to(0, x.shape), tuple(axes)).shape)
 
 
 OPERATORS: dict[str, Callable[..., Tensor]] = {

@@ -6,7 +6,7 @@ import json
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 from pydantic import ValidationError
@@ -32,7 +32,7 @@ INPUT = "crops"
 """The name of every network's one input."""
 SHIPPED = Path(__file__).parent / "shipped" / "right-whale"
 SHIPPED_SEGMENTER = SHIPPED.with_name("right-whale-heads")
-Folder: TypeAlias = str | os.PathLike[str]
+type Folder = str | os.PathLike[str]
 
 
 class AnyBundle:

@@ -1,6 +1,6 @@
 """`manifest.json`: all that the engine knows about a bundle's species and networks."""
 
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -19,9 +19,9 @@ from callosity.engine.geometry import Size, Window
 FORMAT_VERSION = 2
 """The newest. A bundle that older releases can use rightly stays 1, for them to read."""
 
-Role: TypeAlias = Literal["locator", "keypoints", "identifier", "segmenter"]
-Interpolation: TypeAlias = Literal["opencv-linear", "pillow-bilinear", "pillow-bicubic"]
-Probability: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
+type Role = Literal["locator", "keypoints", "identifier", "segmenter"]
+type Interpolation = Literal["opencv-linear", "pillow-bilinear", "pillow-bicubic"]
+type Probability = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Record(BaseModel):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol
 from urllib.parse import unquote
 
 from callosity.engine.errors import CatalogError, CatalogUnavailableError
@@ -32,7 +32,7 @@ class Url:
     __repr__ = __str__
 
 
-Location: TypeAlias = str | os.PathLike[str] | Url
+type Location = str | os.PathLike[str] | Url
 
 
 class Connection(Protocol):

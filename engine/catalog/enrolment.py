@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 from callosity.engine.answers import EnrolReport
 from callosity.engine.arrays import Vector
@@ -21,7 +20,7 @@ from callosity.engine.images.metadata import read_metadata
 from callosity.engine.images.reading import PhotoFile, Source, Upload
 from callosity.engine.request import Request, as_request
 
-Enrollable: TypeAlias = Enrolment | tuple[str, Source | Request]
+type Enrollable = Enrolment | tuple[str, Source | Request]
 """The pair is an individual and its photo."""
 
 

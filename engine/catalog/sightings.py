@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date
 from itertools import pairwise
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol
 
 from callosity.engine.catalog.entries import Circumstances, Individual, Photo
 from callosity.engine.catalog.facts import FIELDS, as_cells, completed_circumstances
@@ -16,7 +16,7 @@ from callosity.engine.catalog.sheet import ATTRIBUTE
 from callosity.engine.errors import CatalogError
 from callosity.engine.labels.sheets import as_text_cell
 
-Period: TypeAlias = Literal["year", "month", "day"]
+type Period = Literal["year", "month", "day"]
 _ISO_LENGTH = {"year": 4, "month": 7, "day": 10}
 _PHOTO_COLUMNS = ("time", "latitude", "longitude", "place", "encounter")
 _SEXES = ("female", "male", "")

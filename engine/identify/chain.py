@@ -148,7 +148,7 @@ class IdentifyChain(Chain[Request, EmbeddedPhoto]):
 
     def _probabilities(self, heads: Sequence[EmbeddedHead], gallery: Gallery) -> Probabilities:
         """For heads of one animal, which are all good or all poor."""
-        embedding = np.array([head.embedding for head in heads]).sum(axis=0) / len(heads)
+        embedding = np.array([head.embedding for head in heads]).mean(axis=0, dtype=np.float32)
         clarity = fmean([head.clarity for head in heads])
         calibration = self.bundle.manifest.calibration
         cosines = gallery.cosines(embedding)

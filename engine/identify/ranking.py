@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,9 +10,9 @@ from callosity.engine.answers import Match, Ranking
 from callosity.engine.arrays import Vector
 from callosity.engine.bundles.manifest import Calibration
 
-Logits: TypeAlias = NDArray[np.float64]
+type Logits = NDArray[np.float64]
 """(..., individuals + 1): one for each individual of a gallery and, last, for "unknown"."""
-Probabilities: TypeAlias = NDArray[np.float64]
+type Probabilities = NDArray[np.float64]
 """Shaped like `Logits`, and summing to 1."""
 
 UNSURE_PROBABILITY = 0.25

@@ -6,7 +6,7 @@ themselves, so a few kilobytes before any place show whether a scan ends there.
 """
 
 from itertools import takewhile
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ _LONGEST_CODE_BITS = 16
 _RUN_UP_BYTES = 6000  # the codes are in step after a few hundred, or a few thousand at worst
 _END_OF_BLOCK = 0x00
 
-_Table: TypeAlias = list[int]
+type _Table = list[int]
 """As `code_table` makes it."""
 
 

@@ -6,23 +6,22 @@ and then as up to 63 finer coefficients: its detail.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Bytes: TypeAlias = NDArray[np.uint8]
-Words: TypeAlias = NDArray[np.uint64]
+type Bytes = NDArray[np.uint8]
+type Words = NDArray[np.uint64]
 """A scan's bits, 64 at a time."""
-Codes: TypeAlias = NDArray[np.uint16]
+type Codes = NDArray[np.uint16]
 """(tables, 65536), each as `jpeg_codes.code_table` makes it."""
-Shortcuts: TypeAlias = NDArray[np.uint16]
+type Shortcuts = NDArray[np.uint16]
 """(tables, 2, 4096), by the next 12 bits: `_FIRST` and `_LEAP`. They fit in the nearest cache."""
-Integers: TypeAlias = NDArray[np.int64]
-Blocks: TypeAlias = NDArray[np.int32]
+type Integers = NDArray[np.int64]
+type Blocks = NDArray[np.int32]
 """(..., 3), in the scan's order: the mean, and the bits where the detail starts and ends."""
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 MEAN_CODE_BITS = 5
 """In a spliced scan, the code of a mean is the count of its bits, in so many bits."""
@@ -34,17 +33,17 @@ _NO_LEAP = (_ENDED - 1) << 8  # more coefficients than a block has
 _MOST_MEAN = 2047  # the standard's limit for samples of 8 bits
 
 
-def _compiled(function: _Function) -> _Function:
+def _compiled[Function: Callable[..., Any]](function: Function) -> Function:
     # Without Numba's runtime they cannot allocate, but run twice as fast: it counts references.
     options: dict[str, Any] = {"nogil": True, "boundscheck": True, "_nrt": False}
     try:
-        return cast("_Function", numba.njit(function, cache=True, **options))
+        return cast("Function", numba.njit(function, cache=True, **options))
     except RuntimeError:  # no folder can be written to, as in a locked container
-        return cast("_Function", numba.njit(function, **options))
+        return cast("Function", numba.njit(function, **options))
 
 
-def _inlined(function: _Function) -> _Function:
-    return cast("_Function", numba.njit(function, inline="always"))
+def _inlined[Function: Callable[..., Any]](function: Function) -> Function:
+    return cast("Function", numba.njit(function, inline="always"))
 
 
 @_compiled

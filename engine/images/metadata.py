@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from PIL import ExifTags, Image
 
@@ -12,7 +12,6 @@ from callosity.engine.errors import PhotoError
 from callosity.engine.images.positions import Position, position, read_degrees
 from callosity.engine.images.reading import PhotoFile, Source
 
-_T = TypeVar("_T")
 _TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)")
 _Base, _Gps = ExifTags.Base, ExifTags.GPS
 _VOID = "V"  # the status of a receiver that has lost its fix, and repeats its last position
@@ -49,7 +48,7 @@ def read_metadata(photo: Source) -> Metadata:
     return Metadata(time, *place) if place else Metadata(time)
 
 
-def _or_none(read: Callable[[Any], _T], source: object) -> _T | None:
+def _or_none[T](read: Callable[[Any], T], source: object) -> T | None:
     try:
         return read(source)
     except Exception:  # Pillow's parsers raise a dozen unrelated types, and a tag may hold anything

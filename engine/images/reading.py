@@ -8,7 +8,7 @@ import stat
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -161,7 +161,7 @@ class PhotoFile:
         return _as_rgb(Image.open(io.BytesIO(self.data), formats=[self.format]))
 
 
-Source: TypeAlias = str | os.PathLike[str] | bytes | Upload | PhotoFile
+type Source = str | os.PathLike[str] | bytes | Upload | PhotoFile
 """A photo as callers give it: a path, the file's bytes with or without a name, or the open file."""
 
 

@@ -63,7 +63,7 @@ class SkimmedPhoto(HostPhoto):
 
     def _provide(self, reduction: int, corners: Points) -> None:
         least, most = corners.min(axis=0), corners.max(axis=0)
-        reach = 2 * reduction  # of the pixels that a sample mixes
+        reach = 2.0 * reduction  # of the pixels that a sample mixes
         if self._unfilled(reduction, self._cells(least - reach, most + reach)):
             reach += _SPARE * (most - least).max()
             self._fill(reduction, self._cells(least - reach, most + reach))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from callosity.engine.geometry import Size
 from callosity.engine.runtime.cores import usable_cores
 from callosity.engine.runtime.stage import Imaging, Network
 
-_Bundle = TypeVar("_Bundle", bound=AnyBundle)
 _SMALL_CROP_PIXELS = 100_000  # the identify chain's inputs are below this, and a segmenter's above
 
 
@@ -43,7 +41,7 @@ class Backend:
     load: Callable[[bytes, Size], Network]
     """From an ONNX file's content and its input size."""
 
-    def loaded(self, bundle: _Bundle) -> "LoadedBundle[_Bundle]":
+    def loaded[BundleT: AnyBundle](self, bundle: BundleT) -> "LoadedBundle[BundleT]":
         """Raises `BackendError` unless every network passes the golden check."""
         networks = {role: self._checked(bundle, role) for role in bundle.manifest.networks}
         return LoadedBundle(bundle, self, networks)
@@ -74,8 +72,8 @@ class Backend:
 
 
 @dataclass(frozen=True)
-class LoadedBundle(Generic[_Bundle]):
-    bundle: _Bundle
+class LoadedBundle[BundleT: AnyBundle]:
+    bundle: BundleT
     backend: Backend
     networks: Mapping[Role, Network]
 

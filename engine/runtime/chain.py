@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from callosity.engine.answers import BundleInfo
 from callosity.engine.bundles.bundle import AnyBundle
@@ -19,13 +19,9 @@ from callosity.engine.runtime.stage import Photo, Stage
 from callosity.engine.runtime.timing import Stopwatch
 
 log = logging.getLogger(__name__)
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
-_Request = TypeVar("_Request", bound=PhotoRequest)
-_Result = TypeVar("_Result")
 
 
-class Chain(ABC, Generic[_Request, _Result]):
+class Chain[RequestT: PhotoRequest, ResultT](ABC):
     """A bundle on a backend. A subclass says what is done with the decoded photos."""
 
     def __init__(self, loaded: LoadedBundle[Any]) -> None:
@@ -45,20 +41,20 @@ class Chain(ABC, Generic[_Request, _Result]):
         }
 
     @abstractmethod
-    def prepare(self, request: _Request, file: PhotoFile) -> PhotoFile:
+    def prepare(self, request: RequestT, file: PhotoFile) -> PhotoFile:
         """The file as it should be decoded. Raises `PhotoError` if the request does not fit it."""
 
     @abstractmethod
-    def process(self, requests: Mapping[Photo, _Request]) -> Mapping[Photo, _Result | PhotoError]:
+    def process(self, requests: Mapping[Photo, RequestT]) -> Mapping[Photo, ResultT | PhotoError]:
         """A result for each decoded photo."""
 
     @abstractmethod
     def info(self) -> BundleInfo: ...
 
-    def run(self, requests: Sequence[_Request]) -> list[_Result | PhotoError]:
+    def run(self, requests: Sequence[RequestT]) -> list[ResultT | PhotoError]:
         """One batch, on the calling thread."""
-        results: dict[int, _Result | PhotoError] = {}
-        groups: list[dict[int, tuple[_Request, PhotoFile]]] = []
+        results: dict[int, ResultT | PhotoError] = {}
+        groups: list[dict[int, tuple[RequestT, PhotoFile]]] = []
         pixels = 0
         for index, request in enumerate(requests):
             file = PhotoError.caught(self._open, request)
@@ -74,12 +70,12 @@ class Chain(ABC, Generic[_Request, _Result]):
             results |= zip(group, self._isolating(list(group.values())), strict=True)
         return [results[index] for index in range(len(requests))]
 
-    def in_lanes(
-        self, batch: Callable[[list[_In]], list[_Out]], items: Iterable[_In]
-    ) -> Iterator[_Out]:
+    def in_lanes[In, Out](
+        self, batch: Callable[[list[In]], list[Out]], items: Iterable[In]
+    ) -> Iterator[Out]:
         """Map `batch` over the items on every lane, in order, reading only a little ahead."""
         limits, source = self.backend.limits, iter(items)
-        running: deque[Future[list[_Out]]] = deque()
+        running: deque[Future[list[Out]]] = deque()
         pool = ThreadPoolExecutor(limits.lanes, "callosity-lane")
         try:
             while ahead := list(islice(source, limits.lanes * limits.photos)):
@@ -94,13 +90,13 @@ class Chain(ABC, Generic[_Request, _Result]):
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _open(self, request: _Request) -> PhotoFile:
+    def _open(self, request: RequestT) -> PhotoFile:
         request.check_form()
         with self.stopwatch.timing("read"):
             file = PhotoFile.open(request.photo)
         return self.prepare(request, file)
 
-    def _isolating(self, jobs: Sequence[tuple[_Request, PhotoFile]]) -> list[_Result | PhotoError]:
+    def _isolating(self, jobs: Sequence[tuple[RequestT, PhotoFile]]) -> list[ResultT | PhotoError]:
         """Halve a batch that fails, say for lack of memory, down to single photos."""
         try:
             with busy_lane():
@@ -116,9 +112,9 @@ class Chain(ABC, Generic[_Request, _Result]):
 
     def _decoded(
         self,
-        jobs: Sequence[tuple[_Request, PhotoFile]],
+        jobs: Sequence[tuple[RequestT, PhotoFile]],
         decode: Callable[[Sequence[PhotoFile]], Sequence[Photo | PhotoError]],
-    ) -> list[_Result | PhotoError]:
+    ) -> list[ResultT | PhotoError]:
         with self.stopwatch.timing("decode"):
             photos = decode([file for _, file in jobs])
         requests = {

@@ -7,12 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
-
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 
 CPU_FEATURES = {"AVX2": 11, "AVX-512": 13, "VNNI": 23, "NEON": 100}
 """OpenCV's numbers for them, which its Python bindings do not name."""
@@ -49,7 +45,7 @@ def cpu_features() -> list[str]:
     return [name for name, number in CPU_FEATURES.items() if cv2.checkHardwareSupport(number)]
 
 
-def on_every_core(work: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+def on_every_core[In, Out](work: Callable[[In], Out], items: Iterable[In]) -> list[Out]:
     """For work that releases the interpreter lock, as decoding does."""
     with ThreadPoolExecutor(usable_cores()) as pool:
         return list(pool.map(work, items))

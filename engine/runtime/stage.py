@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from callosity.engine.geometry import Matrix, Size, Window
 from callosity.engine.images.reading import PhotoFile
 from callosity.engine.runtime.timing import Stopwatch
 
-Crops: TypeAlias = Any
+type Crops = Any
 """uint8 RGB (batch, height, width, 3), in the memory of the backend that made them."""
 
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from callosity.training.data.training_set import stored_passports
 from callosity.training.evaluation.calibration import Trial
 from callosity.training.evaluation.splitting import last_of_each
 
-Probe: TypeAlias = tuple[PhotoFile, TurnedBox | None]
+type Probe = tuple[PhotoFile, TurnedBox | None]
 """A box of a photo, or all of it."""
 
 CHECKED_CHIPS = 48  # enough to meet about the worst that rounding does

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import cv2
 import numpy as np
@@ -22,9 +22,9 @@ from callosity.engine.bundles.manifest import Interpolation, Resizing
 from callosity.engine.errors import UsageError
 from callosity.engine.geometry import Size, TurnedBox
 
-Inputs: TypeAlias = NDArray[np.float32]
+type Inputs = NDArray[np.float32]
 """Normalised RGB: (3, height, width) for one chip, and (batch, 3, height, width) for several."""
-Channels: TypeAlias = tuple[float, ...]
+type Channels = tuple[float, ...]
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _SIDES_PX = range(8, 2049)

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from callosity.engine.errors import PhotoError
 from callosity.engine.images.reading import PhotoFile
@@ -16,10 +16,6 @@ from callosity.engine.runtime.chain import Chain
 from callosity.server.metrics import Metrics
 from callosity.server.queue import decoding
 from callosity.server.queue.admission import Priority
-
-_T = TypeVar("_T")
-_Request = TypeVar("_Request", bound=PhotoRequest)
-_Result = TypeVar("_Result")
 
 BULK_TURN = 4  # while both kinds wait, every fourth batch is bulk work, so that it finishes
 
@@ -71,15 +67,15 @@ class Batcher:
                 lane.join()
             self._large_lanes.shutdown()
 
-    async def run(
+    async def run[T, RequestT: PhotoRequest, ResultT](
         self,
-        chain: Chain[_Request, _Result],
-        request: _Request,
+        chain: Chain[RequestT, ResultT],
+        request: RequestT,
         priority: Priority,
-        finish: Callable[[_Result | PhotoError], _T],
-    ) -> _T:
+        finish: Callable[[ResultT | PhotoError], T],
+    ) -> T:
         """Run a photo in a coming batch, and call `finish` with the result on the same lane."""
-        future: Future[_T] = Future()
+        future: Future[T] = Future()
         job, queue = _Job(chain, request, finish, future), self._queues[priority]
         with self._changed:
             queue[job] = None

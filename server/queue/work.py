@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from callosity.engine.images.reading import Upload
 from callosity.engine.request import PhotoRequest
@@ -17,20 +17,18 @@ from callosity.server.queue.batcher import Batcher
 from callosity.server.queue.room import Room
 from callosity.server.settings import Settings
 
-_T = TypeVar("_T")
-
 BATCHES_PER_LANE = 8  # the default depth of the queue: about a second of work
 
 
 @dataclass(frozen=True)
-class Work(Generic[_T]):
+class Work[T]:
     """The photos of one message, and how to make its reply."""
 
     chain: Chain[Any, Any]
     requests: Sequence[PhotoRequest]
     finish: Callable[[Any], Any]
     """Takes a photo's result or `PhotoError`, on the lane that ran it."""
-    combine: Callable[[list[Any]], _T] = itemgetter(0)
+    combine: Callable[[list[Any]], T] = itemgetter(0)
     """Takes what `finish` gave for each photo."""
 
     @property
@@ -48,22 +46,22 @@ class Queue:
         metrics.held_bytes.set_function(lambda: self.room.held_bytes)
         metrics.arriving_bytes.set_function(lambda: self.room.arriving_bytes)
 
-    async def run(self, work: Work[_T], priority: Priority) -> _T:
+    async def run[T](self, work: Work[T], priority: Priority) -> T:
         """Raises `BusyError` if there is no place."""
         self.admission.require_place(priority)
         with self.admission.places(len(work.requests), work.size):
             return await self._reply(work, priority)
 
-    async def stream(
+    async def stream[T](
         self,
-        read: Callable[[], Awaitable[Work[_T] | None]],
+        read: Callable[[], Awaitable[Work[T] | None]],
         priority: Priority,
-        deliver: Callable[[_T], Awaitable[None]],
+        deliver: Callable[[T], Awaitable[None]],
     ) -> None:
         """Run what `read` gives until that is None, several at a time, and deliver in order."""
-        under_way: asyncio.Queue[asyncio.Task[_T] | None] = asyncio.Queue(self._stream_depth)
+        under_way: asyncio.Queue[asyncio.Task[T] | None] = asyncio.Queue(self._stream_depth)
 
-        async def start_next() -> asyncio.Task[_T] | None:
+        async def start_next() -> asyncio.Task[T] | None:
             """A function of its own, so that no photo stays in memory while the next is read."""
             await self.admission.until_space(priority)
             if (work := await read()) is None:
@@ -89,7 +87,7 @@ class Queue:
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
 
-    async def _reply(self, work: Work[_T], priority: Priority) -> _T:
+    async def _reply[T](self, work: Work[T], priority: Priority) -> T:
         photos = [self.batcher.run(work.chain, r, priority, work.finish) for r in work.requests]
         if len(photos) == 1:  # the usual case, which needs no task
             return work.combine([await photos[0]])

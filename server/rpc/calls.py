@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Container
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -27,7 +27,6 @@ from callosity.server.messages import (
 from callosity.server.queue.admission import Priority
 from callosity.server.queue.work import Work
 
-_T = TypeVar("_T")
 _MAX_DETAIL_BYTES = 2000  # a status travels in a header, and clients drop large ones
 
 
@@ -63,7 +62,7 @@ class Rpc:
             raise UsageError("the call ended without its message")
         return message
 
-    async def run(self, work: Callable[[Any], Work[_T]]) -> _T:
+    async def run[T](self, work: Callable[[Any], Work[T]]) -> T:
         """Answer the call's one message."""
         queue, priority = self.core.queue, self._priority(Priority.INTERACTIVE)
         queue.admission.require_space(priority)
@@ -71,24 +70,24 @@ class Rpc:
             arrived = work(await self.message())
         return await queue.run(arrived, priority)
 
-    async def run_each(
+    async def run_each[T](
         self,
-        work: Callable[[Any], Work[_T]],
-        deliver: Callable[[_T], Awaitable[None]] | None = None,
+        work: Callable[[Any], Work[T]],
+        deliver: Callable[[T], Awaitable[None]] | None = None,
     ) -> None:
         """Answer each of the call's messages in order, by default to the caller."""
 
-        async def read() -> Work[_T] | None:
+        async def read() -> Work[T] | None:
             message = await self._next()
             return None if message is None else work(message)
 
         priority = self._priority(Priority.BULK)
         await self.core.queue.stream(read, priority, deliver or self._context.write)
 
-    async def run_all(self, work: Callable[[Any], Work[_T]], most: int) -> list[_T]:
-        results: list[_T] = []
+    async def run_all[T](self, work: Callable[[Any], Work[T]], most: int) -> list[T]:
+        results: list[T] = []
 
-        async def keep(result: _T) -> None:
+        async def keep(result: T) -> None:
             results.append(result)
             if len(results) > most:
                 raise UsageError(f"this call takes at most {most} photos")

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from callosity.engine import Engine
 from callosity.engine.errors import PhotoError, UsageError
@@ -15,7 +15,6 @@ from callosity.server import messages
 from callosity.server.queue.work import Work
 from callosity.server.rpc.calls import Method, Rpc
 
-_T = TypeVar("_T")
 MAX_TOGETHER = 1000
 
 
@@ -83,12 +82,12 @@ METHODS: dict[str, Method] = {
 }
 
 
-def _identifying(
-    rpc: Rpc, engine: Engine, finish: Callable[[Any], _T]
-) -> Callable[[pb.Photo], Work[_T]]:
+def _identifying[T](
+    rpc: Rpc, engine: Engine, finish: Callable[[Any], T]
+) -> Callable[[pb.Photo], Work[T]]:
     chain = engine.identifier
 
-    def work(message: pb.Photo) -> Work[_T]:
+    def work(message: pb.Photo) -> Work[T]:
         request = messages.request_from_wire(message)
         rpc.caller.check_filter(request.where)
         return Work(chain, [request], finish)
@@ -96,7 +95,7 @@ def _identifying(
     return work
 
 
-def _segmenting(rpc: Rpc, finish: Callable[[Any], _T]) -> Callable[[pb.SegmentRequest], Work[_T]]:
+def _segmenting[T](rpc: Rpc, finish: Callable[[Any], T]) -> Callable[[pb.SegmentRequest], Work[T]]:
     chain = rpc.engine("segment").segmenter
     return lambda message: Work(chain, [messages.segment_request_from_wire(message)], finish)
 

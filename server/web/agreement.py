@@ -56,7 +56,7 @@ class Pair:
     def png(self, embeddings: Vector) -> bytes:
         """The passports side by side, and below them the same with their agreement in orange."""
         lost = self.agreement(embeddings)
-        strength = (lost / max(lost.max(), _FULL_COLOUR)).clip(0, 1)
+        strength = (lost / max(float(lost.max()), _FULL_COLOUR)).clip(0, 1)
         weight = np.zeros(self._passports[0].shape[:2], np.float32)
         inside = weight[self._ys[0] : self._ys[-1], self._xs[0] : self._xs[-1]]
         inside[:] = cv2.resize(strength, inside.shape[::-1], interpolation=cv2.INTER_NEAREST)

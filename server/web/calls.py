@@ -4,7 +4,7 @@ import asyncio
 import io
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import aiohttp
 from aiohttp import web
@@ -68,7 +68,7 @@ class HttpCall:
             raise SlowUploadError("the request did not arrive whole in time") from error
 
 
-Route: TypeAlias = Callable[[HttpCall], Awaitable[web.Response]]
+type Route = Callable[[HttpCall], Awaitable[web.Response]]
 
 
 def handler(

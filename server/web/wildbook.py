@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, repeat
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 from aiohttp import web
@@ -29,8 +28,7 @@ from callosity.server.web import agreement
 from callosity.server.web.calls import HttpCall, json_response
 from callosity.server.web.fetching import MAX_BASE64_BYTES, Fetcher
 
-_T = TypeVar("_T")
-Bbox: TypeAlias = tuple[float, float, float, float]
+type Bbox = tuple[float, float, float, float]
 MAX_PAIRS = 16  # as ml-service
 
 
@@ -194,7 +192,7 @@ def _known(engines: Engines, wanted: str | None) -> Engine | None:
     return (engines.by_name | by_id).get(wanted or "")
 
 
-def _padded(values: Sequence[_T], filler: _T) -> "chain[_T]":
+def _padded[T](values: Sequence[T], filler: T) -> "chain[T]":
     return chain(values, repeat(filler))
 
 

@@ -4,12 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 from callosity.survey.logbook import Logbook
-
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
 
 class Desk:
@@ -18,12 +15,12 @@ class Desk:
     def __init__(self, thread: ThreadPoolExecutor, book: Logbook) -> None:
         self._thread, self._book = thread, book
 
-    async def do(
+    async def do[**Arguments, Result](
         self,
-        job: Callable[Concatenate[Logbook, _Arguments], _Result],
-        *arguments: _Arguments.args,
-        **options: _Arguments.kwargs,
-    ) -> _Result:
+        job: Callable[Concatenate[Logbook, Arguments], Result],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Result:
         """A job that is cancelled before its turn is never begun."""
         return await asyncio.wrap_future(
             self._thread.submit(job, self._book, *arguments, **options)

@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 from numpy.random import Generator
 
 from callosity.engine.geometry import Matrix, affine, similarity
 
-_T = TypeVar("_T")
 
-
-def pick(rng: Generator, items: Sequence[_T]) -> _T:
+def pick[T](rng: Generator, items: Sequence[T]) -> T:
     return items[int(rng.integers(len(items)))]
 
 

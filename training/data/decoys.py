@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -25,7 +24,7 @@ from callosity.engine.geometry import (
 from callosity.training.data.augment import log_uniform, maybe_mirror, pick
 from callosity.training.data.training_set import Cutout, Frame, TrainingSet
 
-Place: TypeAlias = tuple[Frame, Matrix]
+type Place = tuple[Frame, Matrix]
 """A photo, and the matrix from a head frame to it."""
 
 _OTHER_SHARE = 0.4  # of spots, from photos of other things. Most false alarms are still foam.

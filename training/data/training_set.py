@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -28,9 +28,6 @@ from callosity.engine.labels.reader import read_labels, refuse
 from callosity.engine.labels.sheets import column_name
 from callosity.engine.runtime.cores import on_every_core, usable_cores
 from callosity.engine.segment.heat import for_working_size
-
-_T = TypeVar("_T")
-
 
 # Each core may have a process that makes examples, and a photo with its smaller copies takes up to
 # 4 bytes a pixel. Together they keep to half of the memory, and decode other photos as needed.
@@ -282,7 +279,7 @@ def _check(image: Path) -> None:
     file.decode(file.max_reduction)
 
 
-def split_off(items: Sequence[_T], share: float) -> tuple[list[_T], list[_T]]:
+def split_off[T](items: Sequence[T], share: float) -> tuple[list[T], list[T]]:
     held = set(np.random.default_rng(0).permutation(len(items))[: int(share * len(items))].tolist())
     return (
         [item for i, item in enumerate(items) if i not in held],

@@ -67,7 +67,7 @@ class Trial:
         trained, figures = ~self.is_newcomer, {}
         if trained.any():
             figures = {
-                "top_1": np.mean(ranks[trained] <= 1),
+                "top_1": float(np.mean(ranks[trained] <= 1)),
                 "top_5": np.mean(ranks[trained] <= 5),
                 "log_loss": -np.log(true[trained]).mean(),
             }

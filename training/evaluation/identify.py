@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,7 +19,6 @@ from callosity.engine.geometry import keypoint_error, span
 from callosity.engine.labels.label import Label
 from callosity.engine.labels.sheets import as_text_cell, column_name
 
-_T = TypeVar("_T")
 CLOSE_ENOUGH = 0.2  # of d
 SMALLEST_PROBABILITY = 1e-15  # the challenge's floor for log loss
 CALIBRATION_BINS = 10
@@ -65,9 +64,9 @@ def by_group(outcomes: Sequence[Outcome], column: str | None) -> dict[str, dict[
     return {name: summarise(members) for name, members in groups.items()}
 
 
-def grouped(
-    rows: Sequence[tuple[Mapping[str, str], _T]], column: str | None
-) -> dict[str, list[_T]]:
+def grouped[T](
+    rows: Sequence[tuple[Mapping[str, str], T]], column: str | None
+) -> dict[str, list[T]]:
     """First "all" items, then those whose cells share each value of a column."""
     groups = defaultdict(list)
     if column is not None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from callosity.engine import Catalog, Engine
 from callosity.engine.catalog.entries import Enrolment
@@ -17,9 +17,9 @@ from callosity.engine.labels.reader import read_labels
 from callosity.training.evaluation import identify, splitting
 from callosity.training.evaluation.segment import Sweep
 
-Target: TypeAlias = Any
+type Target = Any
 """An `Engine`, or a client of a server."""
-Track: TypeAlias = Callable[[Iterable[Any], int, str], Iterable[Any]]
+type Track = Callable[[Iterable[Any], int, str], Iterable[Any]]
 """Passes on so many items, and shows their progress under a title."""
 
 

@@ -1,6 +1,6 @@
 """What the networks of both chains are built from."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import timm
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from callosity.engine.errors import UsageError
 from callosity.training.recipe import Recipe
 
-Tensors: TypeAlias = dict[str, Tensor]
+type Tensors = dict[str, Tensor]
 
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = 116, 58  # in levels, averaged over the three channels
 _LEAST_CONTRAST = 5  # in levels: about a JPEG's noise
