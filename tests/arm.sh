@@ -6,6 +6,7 @@
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 export PYTHON=${PYTHON:-python3}
+version=3.13 # of Debian 13, and so of Raspberry Pi OS
 scratch=$(mktemp -d)
 trap 'jobs -p | xargs -r kill; rm -rf "$scratch"' EXIT
 mkdir "$scratch/flight"
@@ -20,20 +21,21 @@ Path("flight/sea.jpg").write_bytes(draw_photo([], 1))
 PYTHON
 
 mmdebstrap --quiet --variant=extract --architectures=arm64 \
-    --include=python3,libstdc++6,tzdata bookworm debian
+    --include="python$version,libstdc++6,tzdata" trixie debian
+ln -s usr/lib debian/lib # a package that is only unpacked does not make this link
 # ONNX Runtime crashes on reading this machine's /proc/cpuinfo. QEMU looks in the root first.
 mkdir -p debian/proc
 for core in $(seq 0 $(($(nproc --all) - 1))); do
     printf 'processor\t: %d\nCPU implementer\t: 0x41\nCPU architecture: 8\n' "$core"
     printf 'CPU variant\t: 0x4\nCPU part\t: 0xd0b\nCPU revision\t: 1\n\n'
 done >debian/proc/cpuinfo
-"$root/deploy/wheels.sh" wheels aarch64 3.11
+"$root/deploy/wheels.sh" wheels aarch64 "$version"
 "$PYTHON" -m uv pip install --quiet --no-index --no-deps --target site \
-    --python-version 3.11 --python-platform aarch64-manylinux_2_35 wheels/*.whl
+    --python-version "$version" --python-platform aarch64-manylinux_2_35 wheels/*.whl
 here=("$PYTHON" -m callosity.cli)
 # A Cortex-A76 has the instruction set of a Raspberry Pi 5, and nearly that of a Jetson Orin.
 arm=(env PYTHONPATH="$scratch/site" qemu-aarch64-static -cpu cortex-a76 -L debian
-    debian/usr/bin/python3.11 -m callosity.cli)
+    "debian/usr/bin/python$version" -m callosity.cli)
 
 "${arm[@]}" doctor | tee doctor.txt
 grep -q NEON doctor.txt

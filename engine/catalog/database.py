@@ -107,7 +107,9 @@ class Sqlite(Database):
         try:
             if create:
                 self._file.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(uri, LOCK_WAIT_S, isolation_level=None, uri=True)) as db:
+            with closing(
+                sqlite3.connect(uri, timeout=LOCK_WAIT_S, isolation_level=None, uri=True)
+            ) as db:
                 db.execute("PRAGMA temp_store = MEMORY")  # the disk may be read-only
                 if write and not create:
                     # Until it commits, a change neither touches the file nor holds readers up.

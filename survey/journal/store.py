@@ -23,7 +23,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         with errors_of(path):
-            self.db = sqlite3.connect(path, _LOCK_WAIT_S, isolation_level=None)
+            self.db = sqlite3.connect(path, timeout=_LOCK_WAIT_S, isolation_level=None)
             try:
                 self._set_up()
             except BaseException:
@@ -120,7 +120,7 @@ def format_of(path: Path) -> int | None:
 def locked(path: Path, wait_s: float = _LOCK_WAIT_S) -> Iterator[None]:
     """Keeps other processes out. SQLite's lock works on every system, and ends with a kill."""
     with errors_of(path, path.parent):
-        db = sqlite3.connect(path, wait_s, isolation_level=None)
+        db = sqlite3.connect(path, timeout=wait_s, isolation_level=None)
     with closing(db):
         with errors_of(path, path.parent):
             db.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
