@@ -8,9 +8,7 @@ from torch import Tensor
 from callosity.engine.backends.device import Device, DeviceNetwork, Padding, pack
 from callosity.engine.backends.graph import fp16_graph, output_shapes
 from callosity.engine.backends.onnx_cpu import ort, session_options
-from callosity.engine.backends.recording import RecordedNetwork
 from callosity.engine.backends.tensor_imaging import TensorImaging
-from callosity.engine.backends.torch_graph import unsupported
 from callosity.engine.bundles.bundle import INPUT
 from callosity.engine.errors import BackendError
 from callosity.engine.geometry import Size
@@ -31,11 +29,7 @@ class BoundNetwork(DeviceNetwork):
     def __init__(self, onnx: bytes, size: Size, device: Device, provider: Provider) -> None:
         model = fp16_graph(onnx)
         super().__init__(output_shapes(model), device)
-        self.is_recordable = not unsupported(model)
-        """Other operators than a bundle's own may run on the CPU, or wait for the GPU."""
         self._padding = Padding(size, device)
-        self._no_waiting = ort.RunOptions()
-        self._no_waiting.add_run_config_entry("disable_synchronize_execution_providers", "1")
         graph = model.SerializeToString()
         with device.working():
             self._sessions = {len(b): _session(graph, provider) for b in self._padding.batches}
@@ -50,7 +44,7 @@ class BoundNetwork(DeviceNetwork):
         binding.bind_input(INPUT, *place, np.uint8, tuple(batch.shape), batch.data_ptr())
         for name, output in outputs.items():
             binding.bind_output(name, *place, np.float32, tuple(output.shape), output.data_ptr())
-        session.run_with_iobinding(binding, self._no_waiting)
+        session.run_with_iobinding(binding)
         return pack(list(outputs.values()))[: len(crops)]
 
 
@@ -78,7 +72,6 @@ def backend(device_name: str) -> Backend:
     }
 
     def load(onnx: bytes, size: Size) -> DeviceNetwork:
-        network = BoundNetwork(onnx, size, device, (CUDA, options))
-        return RecordedNetwork(network, size) if network.is_recordable else network
+        return BoundNetwork(onnx, size, device, (CUDA, options))
 
     return Backend("onnxruntime", str(device.torch), device.limits, TensorImaging(device), load)

@@ -255,8 +255,8 @@ def test_each_onnx_runtime_session_meets_one_batch_size_only(engine, monkeypatch
     network = onnx_cuda.BoundNetwork(onnx, size, Device("cpu"), ("CPUExecutionProvider", {}))
     met, run = set(), onnx_cpu.ort.InferenceSession.run_with_iobinding
 
-    def watched(session, binding, options):
-        run(session, binding, options)
+    def watched(session, binding):
+        run(session, binding)
         met.add((session, binding.get_outputs()[0].shape()[0]))
 
     monkeypatch.setattr(onnx_cpu.ort.InferenceSession, "run_with_iobinding", watched)
