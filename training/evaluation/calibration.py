@@ -17,7 +17,7 @@ Mask = NDArray[np.bool_]
 STRANGERS_MEDIAN_UNKNOWN = 0.55
 """This sets "unknown", since nothing says how many of a user's animals are new."""
 _STRANGER_WEIGHT = 0.2  # of their log loss, beside that of individuals in the catalog
-_FIRST_MATCH_WEIGHT = 5  # of its calibration error beyond chance: a reviewer relies on it
+_FIRST_MATCH_WEIGHT = 2  # of its calibration error, which is what a reviewer relies on
 _DAYS_WEIGHTS = (0, 0.5, 1, 1.5)  # at 1, an individual's chance grows as its count of days does
 
 
@@ -100,16 +100,11 @@ class Trial:
         return draft.model_copy(update={"unknown_logit": round(float(lead + np.log(odds)), 3)})
 
     def _loss(self, calibration: Calibration) -> float:
-        """The log loss counts with "unknown", and among the known alone as challenges score it."""
         shares = softmax(self._logits(calibration))[:, :-1]
-        true = shares[np.arange(len(shares)), self.truth]
-        known, among_known = -np.log(true).mean(), -np.log(true / shares.sum(axis=1)).mean()
+        known = -np.log(shares[np.arange(len(shares)), self.truth]).mean()
         strangers = -np.log(softmax(self._as_strangers(calibration))[:, -1]).mean()
-        error = calibration_error(shares.max(axis=1), shares.argmax(axis=1) == self.truth)
-        first = max(0, error - len(shares) ** -0.5)  # chance alone gives up to about so much
-        return float(
-            known + among_known + _STRANGER_WEIGHT * strangers + _FIRST_MATCH_WEIGHT * first
-        )
+        first = calibration_error(shares.max(axis=1), shares.argmax(axis=1) == self.truth)
+        return float(known + _STRANGER_WEIGHT * strangers + _FIRST_MATCH_WEIGHT * first)
 
 
 def sums_by_owner(vectors: Vector, owners: Indices) -> Vector:
